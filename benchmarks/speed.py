@@ -59,7 +59,9 @@ def check(good, what):
 def with_bubblet(runner, work, each_core):
     inputs = [peers.case_input(number) for number in range(work.cases)]
     language = runner.language_of(work.file)
-    for future in [runner.submit(work.source, inputs, language=language) for _ in range(each_core * CORES)]:
+    # No two alike, so that each is planned and compiled anew, as real submissions are.
+    sources = (work.source + "\n" * (number % 100) for number in range(each_core * CORES))
+    for future in [runner.submit(source, inputs, language=language) for source in sources]:
         outputs = [case.stdout for case in future.result().cases]
         check(outputs == [peers.case_answer(number) for number in range(work.cases)], "bubblet")
 

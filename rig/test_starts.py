@@ -7,7 +7,6 @@ from fnmatch import fnmatch
 
 import pytest
 
-from bubblet.confine.kernel import Kernel
 from bubblet.confine.landlock import landlock_abi
 from rig.guest import HOSTS, SERVICE, command_on
 
@@ -71,7 +70,7 @@ def test_it_stays_where_it_was_put_and_names_the_remedy(host, prefix, unit, reas
 
 def test_a_container_runs_only_where_landlock_can_refuse_truncation():
     container = "python tests/hosts/simulate.py docker /usr/bin/env"
-    if landlock_abi(Kernel()) >= 3:
+    if landlock_abi() >= 3:
         assert started("sh -c", container)[0] == "single-process"
     else:
         assert "use Linux 6.2 or later" in start("sh -c", container).stderr

@@ -127,7 +127,7 @@ def test_a_call_that_the_kernel_refuses_stops_its_step(call, step, output, break
     refusing.add_rule(pyseccomp.ERRNO(errno.EIO), call)
     with open(tmp_path / "filter", "wb") as file:
         refusing.export_bpf(file)
-    load = f"k.Kernel().load_filter({(tmp_path / 'filter').read_bytes()!r})\noriginal()"
+    load = f"k.load_filter(k.filter_of({(tmp_path / 'filter').read_bytes()!r}))\noriginal()"
     with Runner(slots=1, profile="full") as runner:
         break_core(wrap("confine/launcher", "forget_supervisor", load))
 

@@ -7,7 +7,6 @@ import tempfile
 
 import pytest
 
-from bubblet.confine.kernel import Kernel
 from bubblet.confine.landlock import landlock_abi
 from tests.audit.weakening import REMOVALS, run_weakened
 from tests.conftest import need
@@ -85,7 +84,7 @@ ROWS = [
 @pytest.fixture
 def weakened(tmp_path):
     need(os.geteuid() == 0 and shutil.which("ip"), "root and iproute2")
-    need(landlock_abi(Kernel()) >= 6, "Landlock ABI 6")
+    need(landlock_abi() >= 6, "Landlock ABI 6")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as home:  # outside /tmp, which a sandbox has its own of
         os.chmod(home, 0o755)
         yield lambda names, *arguments: run_weakened(tmp_path, home, names.split(), *arguments)

@@ -64,7 +64,7 @@ REMOVALS = {
         skip("confine/server", "_Server.start_init", 0),
         skip("confine/launcher", "become_init"),
     ],
-    "own-uid": [wrap("confine/case", "drop_privileges", "original(a[0], a[1] | {'user': 0x7000_0000})")],
+    "own-uid": [wrap("confine/case", "drop_privileges", "original(0x7000_0000)")],
     "no-privileges": [skip("confine/case", "drop_privileges")],
     "no-new-privileges": [skip("confine/launcher", "forbid_new_privileges")],
     "clean-environment": [
@@ -89,8 +89,8 @@ REMOVALS = {
     "scratch-size": [_without_option("size")],
     "scratch-inodes": [_without_option("nr_inodes")],
     "output-cap": [wrap("runner/execution", "_Stream.__init__", "original(a[0], 1 << 20, *a[2:], **kw)")],
-    "pids-max": [wrap("confine/cgroups", "Cgroup.begin", "original(a[0], a[1], 4096)")],
-    "memory-limit": [wrap("confine/cgroups", "Cgroup.begin", "original(a[0], 1 << 30, a[2])")],
+    "pids-max": [wrap("confine/cgroups", "Cgroup.begin", "return original(a[0], a[1], 4096)")],
+    "memory-limit": [wrap("confine/cgroups", "Cgroup.begin", "return original(a[0], 1 << 30, a[2])")],
     "cpu-account": [
         skip("confine/cgroups", "Cgroup.cpu_seconds", 0),
         skip("runner/procfs", "Processes.cpu_seconds", 0),

@@ -53,32 +53,32 @@ HOSTS = {
 
 
 def become(host):
-    kernel, privileged = k.Kernel(), os.geteuid() == 0
+    privileged = os.geteuid() == 0
     if not privileged:
-        enter_user_namespace(kernel, 0 if host.root else os.geteuid())
-    kernel.unshare(k.CLONE_NEWNS)
-    kernel.mount("", "/", "", k.MS_REC | k.MS_PRIVATE)
-    kernel.restrict_mounts("/sys/fs/cgroup", k.MOUNT_ATTR_RDONLY, recursive=True)
+        enter_user_namespace(0 if host.root else os.geteuid())
+    k.unshare(k.CLONE_NEWNS)
+    k.mount(b"", b"/", b"", k.MS_REC | k.MS_PRIVATE)
+    k.restrict_mounts(b"/sys/fs/cgroup", k.MOUNT_ATTR_RDONLY, recursive=True)
     if lent := os.environ.pop("LEND", None):  # a toolchain from a home folder that the user cannot enter
-        kernel.mount(*lent.split(os.pathsep), "", k.MS_BIND)
+        k.mount(*map(os.fsencode, lent.split(os.pathsep)), b"", k.MS_BIND)
     if host.masked_proc:
-        kernel.mount("/proc/sys", "/proc/sys", "", k.MS_BIND | k.MS_REC)
-        kernel.restrict_mounts("/proc/sys", k.MOUNT_ATTR_RDONLY, recursive=True)
+        k.mount(b"/proc/sys", b"/proc/sys", b"", k.MS_BIND | k.MS_REC)
+        k.restrict_mounts(b"/proc/sys", k.MOUNT_ATTR_RDONLY, recursive=True)
     if host.refused:
         refuse(host.refused)
     if host.root:
         with open("/proc/sys/kernel/cap_last_cap") as last:
             for capability in set(range(int(last.read()) + 1)).difference(DOCKER_CAPABILITIES):
-                kernel.prctl(k.PR_CAPBSET_DROP, capability)
+                k.prctl(k.PR_CAPBSET_DROP, capability)
     elif privileged:
         os.setgroups(())
         os.setgid(USER)
         os.setuid(USER)
 
 
-def enter_user_namespace(kernel, user):
+def enter_user_namespace(user):
     maps = {"setgroups": "deny", "uid_map": f"{user} {os.geteuid()} 1", "gid_map": f"{user} {os.getegid()} 1"}
-    kernel.unshare(k.CLONE_NEWUSER)
+    k.unshare(k.CLONE_NEWUSER)
     for name, text in maps.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)

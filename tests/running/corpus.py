@@ -127,5 +127,10 @@ time.sleep(5)""",
     "traceback-broken-hook": "import sys; sys.excepthook = lambda *a: [][0]\n1 / 0",
     "syntax-error": "print('never')\ndef f(:\n",
     "indentation-error": "if 1:\nprint()\n",
+    "compile-warning": "print(1 is 1)",
+    "constant-sets": """def f():
+    return [n for n in {56, 48, 40, 32, 24, 16, 8, 0}], [n for n in {16, 8, 0}], [n for n in {7, 15, 23}]
+print(f())""",
+    "descriptors": "import os; print(sorted(os.listdir('/proc/self/fd')))",
     "empty": "",
 }

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from bubblet import Runner
 from tests.conftest import need
 from tests.running.corpus import CORPUS, STDIN
 
@@ -43,11 +44,11 @@ def without_folder(text):
 @pytest.mark.parametrize("name", CORPUS)
 def test_an_honest_program_behaves_as_it_does_outside(runner, tmp_path, name):
     need(runner.profile != "single-process", "a profile with processes and files")
-    futures = [runner.submit(CORPUS[name], [STDIN], cold=cold) for cold in (False, True)]
+    # Of three warm cases, the first compiles and at least one other loads what it compiled.
+    futures = [runner.submit(CORPUS[name], [STDIN] * 3), runner.submit(CORPUS[name], [STDIN], cold=True)]
     outside = plain(CORPUS[name], tmp_path)
 
-    for future in futures:
-        (case,) = future.result().cases
+    for case in (case for future in futures for case in future.result().cases):
         status = -case.signal if case.signal else case.exit_code
         assert (status, case.stdout, without_folder(case.stderr)) == outside
 
@@ -71,3 +72,21 @@ def test_a_case_cannot_change_the_interpreter_for_the_next(runner):
     )
 
     assert {case.stdout for case in report.cases} == {b"3.141592653589793 0\n"}
+
+
+def test_a_case_that_rewrites_its_script_does_not_change_the_next(runner):
+    need(runner.profile != "single-process", "a profile with files")
+    report = runner.run("print('first'); open(__file__, 'w').write('print(2)')", [""] * 6)
+
+    assert {case.stdout for case in report.cases} == {b"first\n"}
+
+
+def test_a_slot_compiles_a_script_once_for_all_its_cases():
+    counter = """import sys
+seen = []
+sys.addaudithook(lambda event, details: event == 'compile' and seen.append(details[1]))"""
+    source = "import counter; print(counter.seen.count(__file__), end='')"
+    with Runner(slots=1) as runner:
+        report = runner.run(source, [""] * 4, modules={"counter": counter})
+
+    assert [case.stdout for case in report.cases] == [b"1", b"0", b"0", b"0"]

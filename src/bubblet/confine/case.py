@@ -1,34 +1,74 @@
-"""Confining one case, in the process that is about to become its program."""
+"""Confining one case, in the process that is about to become its program.
+
+Functions are imported by name, since in a fresh fork each lookup of an attribute copies pages.
+"""
 
 from __future__ import annotations
 
 import _signal
-import marshal
 import os
-import resource
 import sys
-import time
 from _socket import socket
+from marshal import loads
+from os import (
+    O_CREAT,
+    O_EXCL,
+    O_PATH,
+    O_WRONLY,
+    _exit,
+    chdir,
+    close,
+    dup2,
+    execve,
+    getpid,
+    mkdir,
+    pread,
+    sched_setaffinity,
+    sendfile,
+    setgroups,
+    setresgid,
+    setresuid,
+    setsid,
+    symlink,
+    write,
+)
+from os import open as open_path
+from time import monotonic
 
 from . import kernel as k
-from . import warm, wire
-from .landlock import Rules, restrict_paths
+from . import wire
+from .kernel import load_filter, mount, prctl, set_capabilities, set_rlimit, syscall, unshare
+from .landlock import restrict_paths, rules_of
+from .warm import run
+from .wire import READY, REPORT_FD, send
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from .plans import Plan, Settings
+    from .plans import Inheritance, Plan, Settings
+
+_FRESH_NAMESPACES = k.CLONE_NEWNS | k.CLONE_NEWIPC
+_SCRATCH_FLAGS = k.MS_NOSUID | k.MS_NODEV
+_PROC_FLAGS = k.MS_RDONLY | k.MS_NOSUID | k.MS_NODEV | k.MS_NOEXEC
+_SET_DUMPABLE, _NO_CAPABILITIES = k.PR_SET_DUMPABLE, k.capabilities(0)
+_ready_fields = wire.FIELDS[READY].pack
 
 
-class Inheritance:
-    """What a fork server prepares once for all its cases."""
-
-    def __init__(self, kernel: k.Kernel, settings: Settings) -> None:
-        self.kernel, self.settings, self.pid = kernel, settings, os.getpid()
-        self.rules = Rules(settings["landlock_abi"], settings["paths"], ("/proc", settings["scratch"]))
-        self.report = socket(fileno=wire.REPORT_FD)
-        os.set_inheritable(wire.REPORT_FD, False)
+def bequeath(settings: Settings) -> Inheritance:
+    """In the server: prepare once what is the same for all its cases."""
+    os.set_inheritable(REPORT_FD, False)
+    root, own_uid = settings["root"], not settings["user_namespace"]
+    return {
+        "settings": settings,
+        "pid": getpid(),
+        "report": socket(fileno=REPORT_FD),
+        "user": settings["user"] if root and own_uid else None,
+        "shared_volumes": list(root["volumes"]) if root and not own_uid else [],
+        "scratch": os.fsencode(settings["scratch"]),
+        "rules": rules_of(settings["landlock_abi"], settings["paths"], ("/proc", settings["scratch"])),
+        "case_filter": k.filter_of(settings["case_filter"]),
+    }
 
 
 def confine(server: Inheritance, cgroups: list[int], fds: list[int]) -> Plan:
@@ -37,27 +77,27 @@ def confine(server: Inheritance, cgroups: list[int], fds: list[int]) -> Plan:
     The root, the network and the allow-list of calls are already in force: see `launcher.launch`.
     `fds` is the plan, then what become the program's descriptors 0, 1, 2 and so on.
     """
-    kernel, settings = server.kernel, server.settings
+    settings = server["settings"]
     join_cgroups(cgroups)  # first, so everything after is counted
     plan, offset = read_plan(fds[0])
     start_session()  # so that a signal to its own group reaches nobody else
     if settings["root"]:
-        enter_namespaces(kernel)
-        mount_proc(kernel)
-        mount_scratch(kernel, settings["scratch"], plan["scratch_options"])
+        enter_namespaces()
+        mount_proc()
+        mount_scratch(server["scratch"], plan["scratch_options"])
     else:
-        die_with_server(kernel, server.pid)  # with no PID namespace, nothing else would end it
-    drop_privileges(kernel, settings)  # after the steps that need them
-    plant_files(settings, plan, fds[0], offset)  # as the case's own user, in scratch that is still unused
-    evidence = open_evidence("/proc", settings["scratch"], plan["folder"])
-    restrict_paths(kernel, server.rules)
+        die_with_server(server["pid"])  # with no PID namespace, nothing else would end it
+    drop_privileges(server["user"])  # after the steps that need them
+    plant_files(server, plan, fds[0], offset)  # as the case's own user, in scratch that is still unused
+    evidence = open_evidence(server["scratch"], plan["folder"])
+    restrict_paths(server["rules"], evidence)
     if plan["recorded"]:
-        evidence.append(start_recording(kernel, settings["record_filter"]))
-    filter_syscalls(kernel, settings["case_filter"])  # it forbids calls used above
-    report_ready(server.report, evidence)
+        evidence.append(start_recording(settings["record_filter"]))
+    filter_syscalls(server)  # it forbids calls used above
+    report_ready(server["report"], evidence)
     set_rlimits(plan["rlimits"])  # after that: a neighbour's descriptors in flight count against NOFILE
     unpin(settings["cores"])
-    close_descriptors(kernel, keep=fds[1:])  # open files bypass path rules
+    close_descriptors(keep=fds[1:])  # open files bypass path rules
     return plan
 
 
@@ -67,122 +107,119 @@ def child_main(server: Inheritance, cgroups: list[int], fds: list[int]) -> NoRet
     try:
         try:
             plan = confine(server, cgroups, fds)
-            if not server.settings["python"]:
-                execute(plan["argv"], server.settings["environment"])  # closes the report, or fails into it
-            os.close(wire.REPORT_FD)  # so that the program cannot forge one
+            if not (settings := server["settings"])["python"]:
+                execute(plan["argv"], settings["environment"])  # closes the report, or fails into it
+            close(REPORT_FD)  # so that the program cannot forge one
         except BaseException as error:
-            server.report.send(wire.failure(error, "confine"))
+            server["report"].send(wire.failure(error, "confine"))
         else:
-            status = warm.run(server.kernel, plan["argv"])
+            status = run(plan["argv"], len(fds) - 2 if plan["shares_bytecode"] else 0)
     finally:
-        os._exit(status)
+        _exit(status)
 
 
 def join_cgroups(fds: list[int]) -> None:
     for fd in fds:
-        os.write(fd, b"0")
+        write(fd, b"0")
 
 
 def read_plan(fd: int) -> tuple[Plan, int]:
-    """The plan, and the offset at which its files' contents start."""
-    size = int.from_bytes(os.pread(fd, 8, 0), "little")
-    return marshal.loads(os.pread(fd, size, 8)), 8 + size
+    """The plan, and the offset at which its files' contents start. Its size comes first, in five bytes."""
+    size = loads(pread(fd, 5, 0))
+    return loads(pread(fd, size, 5)), 5 + size
 
 
 def start_session() -> None:
-    os.setsid()
+    setsid()
 
 
-def enter_namespaces(kernel: k.Kernel) -> None:
-    kernel.unshare(k.CLONE_NEWNS | k.CLONE_NEWIPC)
+def enter_namespaces() -> None:
+    unshare(_FRESH_NAMESPACES)
 
 
-def mount_proc(kernel: k.Kernel) -> None:
+def mount_proc() -> None:
     """Show the case's own processes and nothing else: not its init, and none of the host's tables."""
-    flags = k.MS_RDONLY | k.MS_NOSUID | k.MS_NODEV | k.MS_NOEXEC
-    kernel.mount("proc", "/proc", "proc", flags, "hidepid=ptraceable,subset=pid")
+    mount(b"proc", b"/proc", b"proc", _PROC_FLAGS, b"hidepid=ptraceable,subset=pid")
 
 
-def mount_scratch(kernel: k.Kernel, path: str, options: str) -> None:
-    kernel.mount("tmpfs", path, "tmpfs", k.MS_NOSUID | k.MS_NODEV, options)
+def mount_scratch(path: bytes, options: bytes) -> None:
+    mount(b"tmpfs", path, b"tmpfs", _SCRATCH_FLAGS, options)
 
 
-def die_with_server(kernel: k.Kernel, parent: int) -> None:
-    kernel.prctl(k.PR_SET_PDEATHSIG, _signal.SIGKILL)
+def die_with_server(parent: int) -> None:
+    prctl(k.PR_SET_PDEATHSIG, _signal.SIGKILL)
     if os.getppid() != parent:
         raise ProcessLookupError("the fork server has died")
 
 
-def drop_privileges(kernel: k.Kernel, settings: Settings) -> None:
-    user = settings["user"]
-    if settings["root"] and not settings["user_namespace"]:
-        os.setgroups(())
-        os.setresgid(user, user, user)
-        os.setresuid(user, user, user)
-    kernel.set_capabilities(0)
-    kernel.prctl(k.PR_SET_DUMPABLE, 1)  # as outside: its files in /proc are its own
+def drop_privileges(user: int | None) -> None:
+    if user is not None:
+        setgroups(())
+        setresgid(user, user, user)
+        setresuid(user, user, user)
+    set_capabilities(_NO_CAPABILITIES)
+    prctl(_SET_DUMPABLE, 1)  # as outside: its files in /proc are its own
 
 
-def plant_files(settings: Settings, plan: Plan, source: int, offset: int) -> None:
-    if settings["root"] and settings["user_namespace"]:
-        for path in settings["root"]["volumes"]:
-            os.chmod(path, 0o777)  # with only one uid, an earlier script owned it and may have shut it
-    for path in (*settings["scratch_folders"], *plan["folders"]):
-        os.mkdir(path)
-    for path, target in settings["scratch_links"].items():
-        os.symlink(target, path)
+def plant_files(server: Inheritance, plan: Plan, source: int, offset: int) -> None:
+    for volume in server["shared_volumes"]:
+        os.chmod(volume, 0o777)  # with only one uid, an earlier script owned it and may have shut it
+    for folder in (*server["settings"]["scratch_folders"], *plan["folders"]):
+        mkdir(folder)
+    for link, target in server["settings"]["scratch_links"]:
+        symlink(target, link)
     for path, size in plan["files"]:
-        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755)
+        fd = open_path(path, O_WRONLY | O_CREAT | O_EXCL, 0o755)
         end = offset + size
         while offset < end:
-            offset += os.sendfile(fd, source, offset, end - offset)
-        os.close(fd)
-    os.chdir(plan["folder"])
+            offset += sendfile(fd, source, offset, end - offset)
+        close(fd)
+    chdir(plan["folder"])
 
 
-def open_evidence(*paths: str) -> list[int]:
-    """What lets the supervisor see the case's files and processes from outside."""
-    return [os.open(path, os.O_PATH) for path in paths]
+def open_evidence(scratch: bytes, folder: bytes) -> list[int]:
+    """What lets the supervisor see the case's processes and files from outside."""
+    return [open_path(b"/proc", O_PATH), open_path(scratch, O_PATH), open_path(folder, O_PATH)]
 
 
-def set_rlimits(rlimits: list[tuple[int, int, int]]) -> None:
-    for which, soft, hard in rlimits:
-        resource.setrlimit(which, (soft, hard))
+def start_recording(program: bytes) -> int:
+    return load_filter(k.filter_of(program), k.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 
 
-def start_recording(kernel: k.Kernel, program: bytes) -> int:
-    return kernel.load_filter(program, k.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-
-
-def filter_syscalls(kernel: k.Kernel, program: bytes) -> None:
-    kernel.load_filter(program.replace(wire.OWN_PID.to_bytes(4, sys.byteorder), _own_pid()))
+def filter_syscalls(server: Inheritance) -> None:
+    if server["settings"]["root"]:
+        load_filter(server["case_filter"])
+    else:  # where other processes can be named, the filter holds our own pid
+        blank, pid = (number.to_bytes(4, sys.byteorder) for number in (wire.OWN_PID, getpid()))
+        load_filter(k.filter_of(server["settings"]["case_filter"].replace(blank, pid)))
 
 
 def report_ready(report: socket, evidence: list[int]) -> None:
-    wire.send(report, wire.READY + wire.FIELDS[wire.READY].pack(os.getpid(), time.monotonic()), evidence)
+    send(report, READY + _ready_fields(getpid(), monotonic()), evidence)
+
+
+def set_rlimits(rlimits: list[tuple[int, bytes]]) -> None:
+    for which, limits in rlimits:
+        set_rlimit(which, limits)
 
 
 def unpin(cores: list[int]) -> None:
-    os.sched_setaffinity(0, cores)
+    sched_setaffinity(0, cores)
 
 
-def close_descriptors(kernel: k.Kernel, keep: list[int]) -> None:
+def close_descriptors(keep: list[int]) -> None:
     """Leave `keep` as 0, 1, 2 and so on, and the report. They arrive in rising order, all above 2."""
     for number, fd in enumerate(keep):
-        os.dup2(fd, number)
-    kernel.syscall("close_range", len(keep), wire.REPORT_FD - 1)
-    kernel.syscall("close_range", wire.REPORT_FD + 1, 0xFFFFFFFF)
+        dup2(fd, number)
+    syscall("close_range", len(keep), REPORT_FD - 1, 0)
+    syscall("close_range", REPORT_FD + 1, -1, 0)
 
 
 def execute(argv: list[str], environment: dict[str, str]) -> NoReturn:
     try:
-        os.execve(argv[0], argv, environment)
+        execve(argv[0], argv, environment)
     except OSError as error:
         if argv[0].startswith("/"):  # a toolchain's program, so the fault is ours
             raise
-        os.write(2, f"cannot execute {argv[0]}: {error.strerror}\n".encode())
-        os._exit(126)
-
-
-def _own_pid() -> bytes:
-    return os.getpid().to_bytes(4, sys.byteorder)
+        write(2, f"cannot execute {argv[0]}: {error.strerror}\n".encode())
+        _exit(126)

@@ -25,7 +25,9 @@ class Cgroup:
         self._fds: dict[str, int] = {}
         self._made: list[str] = []
         self._limits: tuple[int, int] | None = None
-        self._before = (0.0, 0, 0, 0)
+        self._inherited_bytes = 0
+        self._before = {"cpu": 0.0, "kills": 0, "refused": 0}  # these never move while it is empty
+        self._latest = self._before.copy()
         self.join_fds: list[int] = []
         try:
             for folder in dict.fromkeys(folders.values()):
@@ -37,29 +39,31 @@ class Cgroup:
             self.close()
             raise
 
-    def is_clean(self, memory_bytes: int) -> bool:
-        """Whether so little is still charged from earlier cases that the next one cannot be affected."""
-        return self._leftover_bytes() < min(_NO_LEFTOVERS_BYTES, memory_bytes // 4)
+    def begin(self, memory_bytes: int, processes: int) -> bool:
+        """Set the next case's limits, and count from where the last case's account was read.
 
-    def begin(self, memory_bytes: int, processes: int) -> None:
-        """Set the next case's limits, and count from zero."""
+        False if earlier cases have left so much charged here that it could affect this one.
+        """
+        self._inherited_bytes = self._number(self._USAGE)
+        if self._leftover_bytes() >= min(_NO_LEFTOVERS_BYTES, memory_bytes // 4):
+            return False
         if self._limits != (memory_bytes, processes):
             self._limit_memory(memory_bytes)
             self._write("pids.max", processes)
             self._limits = (memory_bytes, processes)
         self._forget_last_case()
-        refused = self._field("pids.events", b"max")
-        self._before = (self._cpu_seconds(), self._number(self._USAGE), self._kills(), refused)
+        self._before = self._latest.copy()
+        return True
 
     def cpu_seconds(self) -> float:
-        return self._cpu_seconds() - self._before[0]
+        return self._rise("cpu", self._cpu_seconds())
 
     def peak_bytes(self) -> int:
-        return self._number(self._PEAK) - self._before[1]
+        return self._number(self._PEAK) - self._inherited_bytes
 
     def out_of_memory(self) -> bool:
         """Whether the kernel killed a process of this case for passing the case's own limit."""
-        if self._kills() == self._before[2]:
+        if not self._rise("kills", self._kills()):
             return False
         # The count includes kills by a host or a parent cgroup that ran short, which are not its doing.
         if not self._met_own_limit():
@@ -67,7 +71,7 @@ class Cgroup:
         return True
 
     def refused_processes(self) -> bool:
-        return self._field("pids.events", b"max") > self._before[3]
+        return self._rise("refused", self._field("pids.events", b"max")) > 0
 
     def close(self) -> None:
         for fd in (*self.join_fds, *self._fds.values()):
@@ -76,8 +80,12 @@ class Cgroup:
         while self._made:
             remove_cgroup(self._made.pop())
 
+    def _rise(self, counter: str, value: float) -> float:
+        self._latest[counter] = value
+        return value - self._before[counter]
+
     def _leftover_bytes(self) -> int:
-        return self._number(self._USAGE)
+        return self._inherited_bytes
 
     def _forget_last_case(self) -> None:
         os.pwrite(self._open(self._PEAK, os.O_RDWR), b"0", 0)
@@ -106,10 +114,10 @@ class Cgroup:
         return self._fds[name]
 
     def _number(self, name: str) -> int:
-        return int(os.pread(self._open(name), 64, 0))
+        return int(os.pread(self._fds.get(name) or self._open(name), 64, 0))
 
     def _field(self, name: str, key: bytes) -> int:
-        words = os.pread(self._open(name), 1024, 0).split()
+        words = os.pread(self._fds.get(name) or self._open(name), 1024, 0).split()
         return int(words[words.index(key) + 1])
 
     def _write(self, name: str, value: int | str) -> None:

@@ -1,5 +1,6 @@
-"""What the supervisor decides and the core applies. Both travel as `marshal` data, inwards only."""
+"""What the supervisor decides and the core applies. It travels as `marshal` data, inwards only."""
 
+from _socket import socket
 from typing import TypedDict
 
 
@@ -27,10 +28,11 @@ class Settings(TypedDict):
     landlock_abi: int  # 0 for none
     paths: dict[str, str]  # Landlock's allow-list: the kind of access to each path
     scratch: str
-    scratch_folders: list[str]
-    scratch_links: dict[str, str]
+    scratch_folders: list[bytes]
+    scratch_links: list[tuple[str, str]]  # each link and its target
     environment: dict[str, str]
     python: str | None  # the interpreter that a warm server becomes
+    script: str  # what its cases run
     modules: dict[str, str]  # trusted source, loaded once before any fork
     preload: list[str]
     core: int  # where the server stays, and so where each case starts
@@ -40,10 +42,32 @@ class Settings(TypedDict):
 class Plan(TypedDict):
     """One case. The contents of `files` follow the plan in its descriptor, in order."""
 
-    argv: list[str]  # a program to exec or, in a warm server, a script and its arguments
-    folder: str
-    files: list[tuple[str, int]]  # absolute path and size
-    folders: list[str]
-    scratch_options: str
+    argv: list[str]  # a program to exec or, in a warm server, the script's arguments
+    shares_bytecode: bool  # then the last descriptor is the file for that
+    folder: bytes
+    files: list[tuple[bytes, int]]  # absolute path and size
+    folders: list[bytes]
+    scratch_options: bytes
     recorded: bool
-    rlimits: list[tuple[int, int, int]]  # resource, soft, hard
+    rlimits: list[tuple[int, bytes]]  # a resource and its `kernel.RLIMIT`
+
+
+class Rules(TypedDict):
+    """Landlock's allow-list, as the kernel takes it."""
+
+    request: bytes
+    fresh: list[tuple[int, int]]  # a place in a case's evidence, and the rights to it
+    shared: list[bytes]
+
+
+class Inheritance(TypedDict):
+    """What a fork server prepares once for all its cases."""
+
+    settings: Settings
+    pid: int
+    report: socket
+    user: int | None  # None where there is no other uid to take
+    shared_volumes: list[str]
+    scratch: bytes
+    rules: Rules | None
+    case_filter: object

@@ -7,16 +7,17 @@ program, an input or an output.
 from __future__ import annotations
 
 import _signal
-import gc
+import ctypes
 import marshal
 import os
 import select
 import time
 from _socket import AF_UNIX, MSG_DONTWAIT, socket
+from _struct import Struct
 
 from . import kernel as k
 from . import warm, wire
-from .case import Inheritance, child_main
+from .case import bequeath, child_main
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,24 +27,25 @@ if TYPE_CHECKING:
 
 _SIGNALS = {wire.KILL: _signal.SIGKILL, wire.STOP: _signal.SIGSTOP, wire.CONTINUE: _signal.SIGCONT}
 _PATIENCE_SECONDS = 30
+_TIME = Struct("d")
 
 
 def resume() -> NoReturn:
     """Where a warm server carries on, after the launcher has become the submission's interpreter."""
     settings = marshal.loads(os.pread(wire.SETTINGS_FD, os.fstat(wire.SETTINGS_FD).st_size, 0))
-    serve(k.Kernel(), settings, socket(fileno=wire.CONTROL_FD))
+    serve(settings, socket(fileno=wire.CONTROL_FD))
 
 
-def serve(kernel: k.Kernel, settings: Settings, control: socket) -> NoReturn:
+def serve(settings: Settings, control: socket) -> NoReturn:
     """Run cases until the supervisor hangs up or dies. Our exit then takes any running case with it."""
     try:
-        server = _Server(kernel, settings, control)
+        server = _Server(settings, control)
         control.send(wire.STARTED)
         while True:
             server.events.poll()
             message, fds = server.listen()
             if message[:1] == wire.RUN:  # anything else came too late for the case it was meant for
-                control.send(server.run_case(message[1], fds))
+                server.run_case(message[1], fds)
     except Exception as error:
         control.send(wire.failure(error, "serve"))
     finally:
@@ -59,26 +61,27 @@ def pin(core: int) -> None:
 
 
 class _Server:
-    def __init__(self, kernel: k.Kernel, settings: Settings, control: socket) -> None:
-        self.kernel, self.settings, self.control = kernel, settings, control
-        self.inheritance = Inheritance(kernel, settings)
+    def __init__(self, settings: Settings, control: socket) -> None:
+        self.settings, self.control = settings, control
+        self.inheritance = bequeath(settings)
         os.close(wire.PACKAGE_FD)
         os.close(wire.SETTINGS_FD)
         self.events = select.poll()
         self.events.register(wire.CONTROL_FD, select.POLLIN)
         # The supervisor's pidfd, since a fork of it may keep the socket open after it has died.
         self.events.register(wire.SUPERVISOR_FD, select.POLLIN)
+        self.done = ctypes.create_string_buffer(wire.DONE, 1 + wire.FIELDS[wire.DONE].size)
+        self.status, self.usage = ctypes.byref(self.done, 16), ctypes.byref(self.done, 24)
         if settings["root"]:
+            self.sleeper = k.sleeper(_signal.SIGCHLD)
             self.pid_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
             self.sockets = os.open("/proc/self/net/unix", os.O_RDONLY)
             self.heading_bytes = len(os.read(self.sockets, 4096))
         pin(settings["core"])
         if settings["python"]:
-            warm.prepare(kernel, settings["preload"], settings["modules"])
+            warm.prepare(settings["script"], settings["preload"], settings["modules"])
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # a case's init must have no handler
-        kernel.prctl(k.PR_SET_DUMPABLE, 0)  # and its memory, which is ours, must be closed to the case
-        gc.collect()
-        gc.freeze()  # or each case's collector would write to, and so copy, every page
+        k.prctl(k.PR_SET_DUMPABLE, 0)  # and its memory, which is ours, must be closed to the case
 
     def listen(self) -> tuple[bytes, list[int]]:
         """The message that is waiting. If we were woken and none is, the supervisor is gone."""
@@ -90,7 +93,7 @@ class _Server:
             os._exit(0)
         return message, fds
 
-    def run_case(self, cgroups: int, fds: list[int]) -> bytes:
+    def run_case(self, cgroups: int, fds: list[int]) -> None:
         init = self.start_init()
         program = os.fork()
         if program == 0:
@@ -98,24 +101,22 @@ class _Server:
         for fd in fds:
             os.close(fd)
         self.wait_for(program, everyone=bool(init))
-        ended = time.monotonic()
+        _TIME.pack_into(self.done, 8, time.monotonic())
+        k.wait4(program, self.status, self.usage)
         if init:
             os.kill(init, _signal.SIGKILL)
-        _, status, usage = os.wait4(program, 0)
-        if init:
             os.waitpid(init, 0)  # the kernel lets an init go only when its namespace is empty
             self.collect_sockets()
-        cpu_seconds = usage.ru_utime + usage.ru_stime
-        return wire.DONE + wire.FIELDS[wire.DONE].pack(status, ended, cpu_seconds, usage.ru_maxrss * 1024)
+        self.control.send(self.done)
 
     def start_init(self) -> int:
         """Give our next child a fresh PID namespace, in which it is not PID 1. 0 if there are none."""
         if not self.settings["root"]:
             return 0
-        self.kernel.setns(self.pid_namespace, k.CLONE_NEWPID)  # back from the last case's
-        self.kernel.unshare(k.CLONE_NEWPID)
+        k.setns(self.pid_namespace, k.CLONE_NEWPID)  # back from the last case's
+        k.unshare(k.CLONE_NEWPID)
         _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)  # inherited, so the kernel reaps its orphans
-        init = self.kernel.start_sleeper(_signal.SIGCHLD)
+        init = k.clone(self.sleeper)
         _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
         return init
 
@@ -135,7 +136,7 @@ class _Server:
         target = -1 if everyone and os.getpid() == 1 else program
         pidfd = os.pidfd_open(program)
         self.events.register(pidfd, select.POLLIN)
-        while all(fd != pidfd for fd, _ in self.events.poll()):
+        while pidfd not in dict(self.events.poll()):
             os.kill(target, _SIGNALS[self.listen()[0]])
         self.events.unregister(pidfd)
         os.close(pidfd)

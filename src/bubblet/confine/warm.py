@@ -5,19 +5,19 @@ Nothing here confines: by the time `run` is called, the walls are up and the pro
 
 from __future__ import annotations
 
-import _signal
-import atexit
 import builtins
 import ctypes
 import gc
 import os
 import sys
 from _frozen_importlib_external import SourceFileLoader
+from _signal import SIG_DFL, SIGINT, default_int_handler, signal
 from _weakref import ref
+from atexit import _run_exitfuncs
+from sys import modules
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .kernel import Kernel
+from .bytecode import code_of
+from .kernel import fflush, set_thread_stack
 
 _Module = type(sys)
 _THREAD_STACK_BYTES = 8 << 20
@@ -31,22 +31,27 @@ except EOFError:
 _OUR_FRAMES = 7  # from the server's command line down to `_execute`
 
 
-def prepare(kernel: Kernel, preload: list[str], modules: dict[str, str]) -> None:
+def prepare(script: str, preload: list[str], sources: dict[str, str]) -> None:
     """In the server: do once whatever every case would otherwise do, and tidy ourselves away."""
     sys.path_importer_cache.pop(sys.path.pop(0), None)
     for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
         del sys.modules[name]
-    kernel.set_thread_stack(_THREAD_STACK_BYTES)
+    set_thread_stack(_THREAD_STACK_BYTES)
     for name in preload:
         try:  # noqa: SIM105
             __import__(name)
         except ImportError:
             pass  # the program will meet the same error at its own import
-    for name, source in modules.items():
+    for name, source in sources.items():
         module = sys.modules[name] = _Module(name)
         exec(compile(source, f"<{name}>", "exec", dont_inherit=True), vars(module))
     del os.environ["LD_BIND_NOW"]
     _rehearse()
+    gc.collect()
+    gc.freeze()  # or each case's collector would write to, and so copy, every page
+    sys.argv, sys.orig_argv = [script], [sys.executable, script]
+    sys.path.insert(0, os.path.dirname(script))
+    _new_main(script)  # after that, since its cycles must be collected
     # Our frames must not come out of the program's recursion limit.
     if sys.version_info < (3, 12):
         for _ in range(_OUR_FRAMES):
@@ -60,36 +65,37 @@ def _rehearse() -> None:
     gc.freeze()  # so that the collections below are quick
     for _ in range(8):  # after this many calls, a function's code is specialised
         loader = _new_main(os.devnull)
-        _execute(os.devnull)
+        _execute(os.devnull, 0)
         exec(compile(_REHEARSAL, "", "exec", dont_inherit=True), {})
         _flush()
         _destroy_main(loader)
 
 
-def run(kernel: Kernel, argv: list[str]) -> int:
-    """In a confined fork: run the script `argv[0]` to its end, and return its exit status."""
-    _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-    sys.argv, sys.orig_argv = argv, [sys.executable, *argv]
-    sys.path.insert(0, argv[0].rpartition("/")[0])
-    if numpy_random := sys.modules.get("numpy.random"):  # `random` reseeds itself after a fork
+def run(arguments: list[str], bytecode_fd: int) -> int:
+    """In a confined fork: run the script to its end, and return its exit status."""
+    signal(SIGINT, default_int_handler)
+    if arguments:
+        sys.argv += arguments
+        sys.orig_argv += arguments
+    if numpy_random := modules.get("numpy.random"):  # `random` reseeds itself after a fork
         numpy_random.seed(int.from_bytes(os.urandom(4)))  # its own way of seeding takes far longer
-    loader = _new_main(argv[0])
-    status = _execute(argv[0])
-    if threading := sys.modules.get("threading"):
+    loader: ref[object] = ref(modules["__main__"].__loader__)
+    status = _execute(sys.argv[0], bytecode_fd)
+    if threading := modules.get("threading"):
         threading._shutdown()
-    atexit._run_exitfuncs()
+    _run_exitfuncs()
     flushed = _flush()
     _destroy_main(loader)
     flushed = flushed and _flush()
-    kernel.flush_c_streams()
+    fflush(None)
     if status is None:
-        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
-        os.kill(os.getpid(), _signal.SIGINT)
+        signal(SIGINT, SIG_DFL)
+        os.kill(os.getpid(), SIGINT)
         return 130
     return status if flushed else 120
 
 
-def _new_main(path: str) -> ref[SourceFileLoader]:
+def _new_main(path: str) -> ref[object]:
     """Make an empty `__main__`. Only its globals hold its loader, so that tells whether they are alive."""
     main = sys.modules["__main__"] = _Module("__main__")
     loader = SourceFileLoader("__main__", path)
@@ -99,19 +105,17 @@ def _new_main(path: str) -> ref[SourceFileLoader]:
     return ref(loader)
 
 
-def _execute(path: str) -> int | None:
+def _execute(path: str, bytecode_fd: int) -> int | None:
     """The script's exit status, or None if it should die of SIGINT."""
     try:
-        fd = os.open(path, os.O_RDONLY)
-        source = os.pread(fd, os.lseek(fd, 0, os.SEEK_END), 0)
-        os.close(fd)
-        exec(compile(source, path, "exec", 0, True), vars(sys.modules["__main__"]))
+        exec(code_of(path, bytecode_fd), vars(sys.modules["__main__"]))
         return 0
     except SystemExit as request:
         return _exit_status(request.code)
     except BaseException as caught:
         error = caught  # reported out here, so that what a hook raises is not chained to it
-    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # drop our own frame
+    while (entry := error.__traceback__) and entry.tb_frame.f_globals.get("__package__") == __package__:
+        error.__traceback__ = entry.tb_next  # drop our own frames
     details = sys.last_type, sys.last_value, sys.last_traceback = type(error), error, error.__traceback__
     try:
         sys.excepthook(*details)
@@ -148,7 +152,7 @@ def _flush() -> bool:
     return flushed
 
 
-def _destroy_main(loader: ref[SourceFileLoader]) -> None:
+def _destroy_main(loader: ref[object]) -> None:
     """Run the destructors of the program's objects. Finalising the whole interpreter would cost 5 ms."""
     sys.last_type = sys.last_value = sys.last_traceback = None
     sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__

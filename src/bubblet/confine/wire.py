@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import errno
 from _socket import MSG_CMSG_CLOEXEC, SCM_RIGHTS, SOL_SOCKET, socket
-from _struct import Struct, pack, unpack
+from _struct import Struct
 
 # Where a fork server keeps its descriptors: above every number that a program may use.
 CONTROL_FD, REPORT_FD, SUPERVISOR_FD, PACKAGE_FD, SETTINGS_FD = range(600, 605)
@@ -24,22 +24,27 @@ READY = b"R"
 
 FIELDS = {
     STARTED: Struct(""),
-    DONE: Struct("=iddq"),  # wait status, monotonic time, CPU seconds, peak resident bytes
+    # Monotonic time, wait status, and of an rusage its user and system times and peak resident KiB.
+    DONE: Struct("=7xdi4x5q104x"),
     READY: Struct("=id"),  # its pid as it sees it, monotonic time
 }
 
 # In `Settings.case_filter`, this stands for the pid of the process that loads it.
 OWN_PID = 0x7FFFFFF1
 
+_LONGEST_BYTES = 4096
+_DESCRIPTORS = [Struct(f"{count}i") for count in range(17)]
+
 
 def send(channel: socket, message: bytes, fds: list[int]) -> None:
-    channel.sendmsg([message], [(SOL_SOCKET, SCM_RIGHTS, pack(f"{len(fds)}i", *fds))])
+    channel.sendmsg([message], [(SOL_SOCKET, SCM_RIGHTS, _DESCRIPTORS[len(fds)].pack(*fds))])
 
 
 def receive(channel: socket, flags: int = 0) -> tuple[bytes, list[int]]:
     """One message and its descriptors. The message is empty once the other end is gone."""
-    message, extras, _, _ = channel.recvmsg(4096, 128, flags | MSG_CMSG_CLOEXEC)
-    return message, [fd for _, _, data in extras for fd in unpack(f"{len(data) // 4}i", data)]
+    message, extras, _, _ = channel.recvmsg(_LONGEST_BYTES, 80, flags | MSG_CMSG_CLOEXEC)
+    data = extras[0][2] if extras else b""
+    return message, list(_DESCRIPTORS[len(data) // 4].unpack(data))
 
 
 def failure(error: BaseException, sequence: str) -> bytes:

@@ -7,7 +7,7 @@ import os
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from bubblet.confine.plans import Settings
 from bubblet.errors import LanguageError
@@ -22,8 +22,7 @@ FIRST_UID, _UIDS = 0x7000_0000, 0x0FFE_0000  # a range that systemd leaves unuse
 _NAMESPACE_UID = 1000
 
 
-@dataclass(frozen=True)
-class Template:
+class Template(NamedTuple):
     """What a fork server is for. Cases with equal templates can share one."""
 
     language: str
@@ -55,12 +54,12 @@ class Policy:
     cores: tuple[int, ...] = field(default_factory=lambda: tuple(sorted(os.sched_getaffinity(0))))
     _toolchains: dict[str, Toolchain] = field(default_factory=dict)
 
-    @property
+    @functools.cached_property
     def own_uids(self) -> bool:
         """Whether cases run under a uid that is not the operator's."""
         return self.profile.namespaces and not self.user_namespace
 
-    @property
+    @functools.cached_property
     def keeps_workspace(self) -> bool:
         """Whether the fork server holds files that must last, so that it cannot be replaced."""
         return bool(self.enclosure and self.enclosure.workspace_bytes)
@@ -116,10 +115,11 @@ class Policy:
             landlock_abi=self.landlock_abi,
             paths=paths,
             scratch=scratch,
-            scratch_folders=scratch_folders,
-            scratch_links=scratch_links,
+            scratch_folders=[os.fsencode(folder) for folder in scratch_folders],
+            scratch_links=list(scratch_links.items()),
             environment=self._environment(toolchain, scratch),
             python=toolchain.programs[toolchain.language.run[0]] if template.warm else None,
+            script=f"{scratch}/work/{toolchain.language.source_name}",
             core=core,
             cores=list(self.cores),
             modules=dict(template.modules),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from bubblet.confine.cgroups import Cgroup
+from bubblet.errors import SandboxError
 from bubblet.model import Limits
 from bubblet.policy.policy import Policy, Template
 from bubblet.runner.forkserver import ForkServer
@@ -45,10 +46,11 @@ class Cell:
         """An empty cgroup with these limits and its counts at zero, where the profile has cgroups."""
         if self._new_cgroup is None:
             return None
-        if self._cgroup and not self._cgroup.is_clean(limits.memory_bytes):
+        if not (self._cgroup and self._cgroup.begin(limits.memory_bytes, limits.processes)):
             self._drop_cgroup()
-        self._cgroup = self._cgroup or self._new_cgroup()
-        self._cgroup.begin(limits.memory_bytes, limits.processes)
+            self._cgroup = self._new_cgroup()
+            if not self._cgroup.begin(limits.memory_bytes, limits.processes):
+                raise SandboxError("a new cgroup already has memory charged to it")
         return self._cgroup
 
     def discard(self, template: Template) -> None:

@@ -19,13 +19,20 @@ class Descriptors(list[int]):
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         while self:
             os.close(self.pop())
 
 
+def memory_file() -> int:
+    return os.memfd_create("bubblet", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+
+
 def sealed_file(parts: Iterable[bytes]) -> int:
     """A descriptor of a file in memory that holds `parts` and that nobody can change."""
-    fd = os.memfd_create("bubblet", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    fd = memory_file()
     try:
         offset = 0
         for part in parts:

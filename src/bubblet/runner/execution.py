@@ -6,10 +6,11 @@ import os
 import select
 import shutil
 import signal
-import socket
 import time
+from _socket import MSG_DONTWAIT
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from bubblet.confine import wire
 from bubblet.errors import SandboxError
@@ -18,7 +19,7 @@ from bubblet.runner.cell import Cell
 from bubblet.runner.descriptors import Descriptors, sealed_file
 from bubblet.runner.files import collect
 from bubblet.runner.forkserver import ServerDiedError, fields_of
-from bubblet.runner.meters import CgroupMeter, ProcMeter
+from bubblet.runner.meters import CgroupMeter, ProcMeter, Usage
 from bubblet.runner.procfs import Processes
 from bubblet.runner.programs import Job
 
@@ -28,6 +29,7 @@ _WALL_STRETCH = 10  # however busy the host, a case ends within this many times 
 _BRIEF_SECONDS = 0.005
 _STALL_SECONDS = 0.25
 _CHUNK_BYTES = 1 << 16
+_LIMITS = ("cpu_seconds", "wall_seconds", "memory_bytes", "processes", "output_bytes", "disk_bytes")
 _OUTCOMES = {  # of the limits that end a case, the first that it hit names the outcome
     "memory_bytes": Outcome.MEMORY_LIMIT,
     "output_bytes": Outcome.OUTPUT_LIMIT,
@@ -48,17 +50,40 @@ class Steering:
     frozen: bool = field(default=False, init=False)  # whether the pause has been passed on
 
 
-def execute(jobs: Sequence[tuple[Cell, Job]], steering: Steering) -> list[Case]:
-    """Run one job, or two joined by pipes, and return when all their processes are dead.
+class _Watch:
+    """Descriptors, and what to do when each is readable."""
+
+    def __init__(self) -> None:
+        self._events = select.poll()
+        self._handlers: dict[int, Callable[[int], None]] = {}
+
+    def add(self, fd: int, handler: Callable[[int], None]) -> None:
+        self._handlers[fd] = handler
+        self._events.register(fd, select.POLLIN)
+
+    def remove(self, fd: int) -> None:
+        del self._handlers[fd]
+        self._events.unregister(fd)
+
+    def wait(self, timeout_seconds: float) -> None:
+        for fd, event in self._events.poll(timeout_seconds * 1000):
+            self._handlers[fd](event)
+
+    def close(self) -> None:
+        self._handlers.clear()  # they refer back to us, and the output must not wait for a collection
+
+
+def execute(cells: Sequence[Cell], jobs: Sequence[tuple[Job, bytes]], steering: Steering) -> list[Case]:
+    """Run one job on its input, or two joined by pipes, and return when all their processes are dead.
 
     When the first ends, the second is killed. A case that we killed for no fault of its own is `skipped`.
     """
-    tries = 1 if jobs[0][0].policy.keeps_workspace else _TRIES
+    tries = 1 if cells[0].policy.keeps_workspace else _TRIES
     while True:
         try:
-            return _attempt(jobs, steering)
+            return _attempt(cells, jobs, steering)
         except BaseException as error:
-            for cell, job in jobs:
+            for cell, (job, _) in zip(cells, jobs, strict=False):
                 cell.recover(job.template)
             tries -= 1
             if isinstance(error, OSError):
@@ -67,25 +92,17 @@ def execute(jobs: Sequence[tuple[Cell, Job]], steering: Steering) -> list[Case]:
                 raise
 
 
-def _attempt(jobs: Sequence[tuple[Cell, Job]], steering: Steering) -> list[Case]:
-    events = select.poll()
-    handlers: dict[int, Callable[[int], None]] = {}
-
-    def watch(fd: int, handler: Callable[[int], None] | None) -> None:
-        if handler:
-            handlers[fd] = handler
-            events.register(fd, select.POLLIN)
-        elif handlers.pop(fd, None):
-            events.unregister(fd)
-
-    running: list[_Execution] = []
+def _attempt(cells: Sequence[Cell], jobs: Sequence[tuple[Job, bytes]], steering: Steering) -> list[Case]:
+    watch, owned, running = _Watch(), Descriptors(), []
     try:
-        with Descriptors() as owned:
-            running.extend(_Execution(cell, job, steering, watch, owned) for cell, job in jobs)
-            _start(running)
-            _supervise(running, events, handlers)
-            return [execution.finish() for execution in running]
+        for number, (job, stdin) in enumerate(jobs):
+            running.append(_Execution(cells[number], job, stdin, steering, watch, owned))
+        _start(running)
+        _supervise(running, watch)
+        return [execution.finish() for execution in running]
     finally:
+        owned.close()
+        watch.close()
         for execution in running:
             execution.release()
 
@@ -102,25 +119,22 @@ def _start(running: list["_Execution"]) -> None:
         running[1].start([second_reads, second_writes])
 
 
-def _supervise(
-    running: list["_Execution"], events: "select.poll", handlers: dict[int, Callable[[int], None]]
-) -> None:
+def _supervise(running: list["_Execution"], watch: _Watch) -> None:
     """Wait until all are done. Most are so soon that we need to wake only once, and not for their output."""
-    tick_seconds = running[0].meter.tick_seconds
-    timeout_seconds, next_tick = _BRIEF_SECONDS, time.monotonic() + tick_seconds
-    while alive := [execution for execution in running if execution.done is None]:
-        if running[0].done:
-            alive[0].kill()
-        for fd, event in events.poll(timeout_seconds * 1000):
-            if handler := handlers.get(fd):
-                handler(event)
-        if timeout_seconds != tick_seconds:
-            timeout_seconds = tick_seconds
-            for execution in alive:
-                execution.watch_output()
+    first, last = running[0], running[-1]
+    tick_seconds = first.meter.tick_seconds
+    watch.wait(_BRIEF_SECONDS)
+    for execution in running:
+        if not execution.done:
+            execution.watch_output()
+    next_tick = first.last_tick + tick_seconds
+    while not (first.done and last.done):
+        if first.done:
+            last.kill()
+        watch.wait(tick_seconds)
         if (now := time.monotonic()) >= next_tick:
             next_tick = now + tick_seconds / 2
-            for execution in alive:
+            for execution in running:
                 execution.tick(now)
 
 
@@ -129,7 +143,8 @@ class _Stream:
 
     def __init__(self, limit: int, owned: Descriptors, *, for_other_user: bool) -> None:
         # We keep the writing end too, so that its closing does not wake us.
-        self.reader, self.writer = (owned.add(fd) for fd in os.pipe())
+        self.reader, self.writer = ends = os.pipe()
+        owned += ends
         os.set_blocking(self.reader, False)  # the program can open this end too, and empty it before we read
         if for_other_user:
             os.fchmod(self.writer, 0o666)  # or it could not open /dev/stdout
@@ -147,24 +162,24 @@ class _Stream:
         self.room -= len(chunk)
         return self.room >= 0 and len(chunk) == _CHUNK_BYTES
 
+    def finish(self) -> bytes:
+        while self.drain():
+            pass
+        return self.content.getvalue()
+
 
 class _Execution:
     def __init__(
-        self,
-        cell: Cell,
-        job: Job,
-        steering: Steering,
-        watch: Callable[[int, Callable[[int], None] | None], None],
-        owned: Descriptors,
+        self, cell: Cell, job: Job, stdin: bytes, steering: Steering, watch: _Watch, owned: Descriptors
     ) -> None:
         self.cell, self.job, self.steering, self.watch, self.owned = cell, job, steering, watch, owned
+        self.stdin = owned.add(sealed_file([stdin]))
         self.server = cell.server(job.template)
         self.cgroup = cell.cgroup(job.limits)
         self.meter = CgroupMeter(self.cgroup) if self.cgroup else ProcMeter(job.limits)
-        self.streams = [
-            _Stream(job.limits.output_bytes, owned, for_other_user=cell.policy.own_uids) for _ in "12"
-        ]
-        self.done: tuple[int, float, float, int] | None = None
+        self.stdout = _Stream(job.limits.output_bytes, owned, for_other_user=cell.policy.own_uids)
+        self.stderr = _Stream(job.limits.output_bytes, owned, for_other_user=cell.policy.own_uids)
+        self.done: tuple[Any, ...] | None = None
         self.hit: set[str] = set()
         self.killed = False
         self.processes: Processes | None = None  # set, with `scratch`, once the case is confined
@@ -175,17 +190,17 @@ class _Execution:
 
     def start(self, channel: list[int]) -> None:
         joins = self.cgroup.join_fds if self.cgroup else []
-        plan = self.cell.plan.descriptor(self.job, recorded=self.steering.on_notification is not None)
-        stdin = self.owned.add(sealed_file([self.job.stdin]))
-        outputs = [stream.writer for stream in self.streams]
-        self.server.send(wire.RUN + bytes([len(joins)]), [*joins, plan, stdin, *outputs, *channel])
-        self.watch(self.server.control.fileno(), self._on_done)
-        if self.steering.on_notification:
-            self.watch(self.server.report.fileno(), lambda _: self._read_reports())
+        recorded = self.steering.on_notification is not None
+        plan, *bytecode = self.cell.plan.descriptors(self.job, recorded=recorded)
+        streams = self.stdin, self.stdout.writer, self.stderr.writer
+        self.server.send(wire.RUN + bytes([len(joins)]), [*joins, plan, *streams, *channel, *bytecode])
+        self.watch.add(self.server.control.fileno(), self._on_done)
+        if recorded:
+            self.watch.add(self.server.report.fileno(), lambda _: self._read_reports())
 
     def watch_output(self) -> None:
-        for stream in () if self.done else self.streams:
-            self.watch(stream.reader, functools.partial(self._on_output, stream))
+        for stream in (self.stdout, self.stderr):
+            self.watch.add(stream.reader, functools.partial(self._on_output, stream))
 
     def kill(self, limit: str | None = None) -> None:
         if not (self.killed or self.done):
@@ -218,37 +233,23 @@ class _Execution:
     def finish(self) -> Case:
         if self.done is None:
             raise SandboxError("a case was scored before it had ended")
-        status, ended, cpu_seconds, resident_bytes = self.done
-        self._read_reports()
-        for stream in self.streams:
-            while stream.drain():
-                pass
-        stdout, stderr = (stream.content.getvalue() for stream in self.streams)
-        usage = self.meter.final(cpu_seconds, resident_bytes, stderr[-300:] if status else b"")
+        ended, status, user, user_micro, system, system_micro, resident_kib = self.done
+        self._read_reports(to_the_end=status != 0)  # a step that fails after the report ends in a status
+        stdout, stderr = self.stdout.finish(), self.stderr.finish()
+        cpu_seconds = user + system + (user_micro + system_micro) / 1e6
+        usage = self.meter.final(cpu_seconds, resident_kib * 1024, stderr[-300:] if status else b"")
         if self.processes is None and not (self.killed or usage.out_of_memory):
             raise ServerDiedError(f"a case died with status {status} before it was confined")
-        code = os.waitstatus_to_exitcode(status)
-        files, fitted = dict[str, bytes](), True
+        files: dict[str, bytes] = {}
+        code, fitted = os.waitstatus_to_exitcode(status), True
         if self.processes:
             self._measure_scratch()
-            files, fitted = collect(self.scratch, self.job.collect, self.job.collect_bytes)
+            if self.job.collect:
+                files, fitted = collect(self.scratch, self.job.collect, self.job.collect_bytes)
         wall_seconds = max(ended - self.started - self.paused_seconds, 0)
-        if wall_seconds < self.job.limits.effective_wall_seconds and code != -signal.SIGKILL:
-            self.hit.discard("wall_seconds")  # it had ended in time, and we were late to hear
-        ran_into = {
-            "cpu_seconds": usage.cpu_seconds > self.job.limits.cpu_seconds,
-            "wall_seconds": False,
-            "memory_bytes": usage.out_of_memory,
-            "processes": usage.refused_processes,
-            "output_bytes": not fitted or any(stream.room < 0 for stream in self.streams),
-            "disk_bytes": code == -signal.SIGXFSZ,
-        }
-        hit = tuple(name for name, did in ran_into.items() if did or name in self.hit)
-        otherwise = Outcome.OK if code == 0 else Outcome.RUNTIME_ERROR
-        if self.killed and code == -signal.SIGKILL:
-            otherwise = Outcome.SKIPPED
+        hit = self._limits_hit(usage, code, wall_seconds, fitted)
         return Case(
-            outcome=next((outcome for name, outcome in _OUTCOMES.items() if name in hit), otherwise),
+            outcome=self._outcome(hit, code),
             exit_code=code if code >= 0 else None,
             signal=-code if code < 0 else None,
             limits_hit=hit,
@@ -260,31 +261,54 @@ class _Execution:
             files=files,
         )
 
+    def _limits_hit(self, usage: Usage, code: int, wall_seconds: float, fitted: bool) -> tuple[str, ...]:
+        limits, hit = self.job.limits, self.hit
+        if usage.cpu_seconds > limits.cpu_seconds:
+            hit.add("cpu_seconds")
+        if hit and wall_seconds < limits.effective_wall_seconds and code != -signal.SIGKILL:
+            hit.discard("wall_seconds")  # it had ended in time, and we were late to hear
+        if usage.out_of_memory:
+            hit.add("memory_bytes")
+        if usage.refused_processes:
+            hit.add("processes")
+        if not fitted or self.stdout.room < 0 or self.stderr.room < 0:
+            hit.add("output_bytes")
+        if code == -signal.SIGXFSZ:
+            hit.add("disk_bytes")
+        return tuple(sorted(hit, key=_LIMITS.index))
+
+    def _outcome(self, hit: tuple[str, ...], code: int) -> Outcome:
+        for name in _OUTCOMES if hit else ():
+            if name in hit:
+                return _OUTCOMES[name]
+        if self.killed and code == -signal.SIGKILL:
+            return Outcome.SKIPPED
+        return Outcome.RUNTIME_ERROR if code else Outcome.OK
+
     def _on_done(self, _: int) -> None:
         self.done = self.server.expect(wire.DONE)
-        self.watch(self.server.control.fileno(), None)
+        self.watch.remove(self.server.control.fileno())
 
     def _on_output(self, stream: _Stream, _: int) -> None:
         stream.drain()
         if stream.room < 0:
-            self.watch(stream.reader, None)
+            self.watch.remove(stream.reader)
             self.kill("output_bytes")
 
     def _on_notification(self, listener: int, proc: int, event: int) -> None:
         if event & select.POLLIN and self.steering.on_notification:
             self.steering.on_notification(listener, proc)
         else:
-            self.watch(listener, None)
+            self.watch.remove(listener)
 
-    def _read_reports(self) -> None:
+    def _read_reports(self, *, to_the_end: bool = True) -> None:
         """Take what the case said while it was still ours: that it is confined, or which step failed."""
-        while True:
+        while to_the_end or self.processes is None:
             try:
-                message, fds = wire.receive(self.server.report, socket.MSG_DONTWAIT)
+                message, fds = wire.receive(self.server.report, MSG_DONTWAIT)
             except BlockingIOError:
                 return
-            for fd in fds:
-                self.owned.add(fd)
+            self.owned += fds
             if not message:
                 raise ServerDiedError("the fork server died")
             pid, self.started = fields_of(message, wire.READY)
@@ -296,7 +320,7 @@ class _Execution:
                 Processes(proc, keeper=self.server.keeper.pid) if own else Processes(proc, only=pid)
             )
             for listener in listeners:
-                self.watch(listener, functools.partial(self._on_notification, listener, proc))
+                self.watch.add(listener, functools.partial(self._on_notification, listener, proc))
 
     def _steer(self, now: float) -> None:
         paused = self.steering.paused
@@ -320,12 +344,13 @@ class _Execution:
 
     def _measure_scratch(self) -> None:
         if self.cell.policy.profile.namespaces:
-            spaces = [
-                os.fstatvfs(fd) for fd in (self.scratch, *[self.folder] * self.cell.policy.keeps_workspace)
-            ]
-            self.cell.scratch_bytes = sum((s.f_blocks - s.f_bfree) * s.f_frsize for s in spaces)
-            if not all(space.f_bfree and space.f_ffree for space in spaces):
-                self.hit.add("disk_bytes")
+            used_bytes = 0
+            for fd in (self.scratch, self.folder) if self.cell.policy.keeps_workspace else (self.scratch,):
+                space = os.fstatvfs(fd)
+                used_bytes += (space.f_blocks - space.f_bfree) * space.f_frsize
+                if not (space.f_bfree and space.f_ffree):
+                    self.hit.add("disk_bytes")
+            self.cell.scratch_bytes = used_bytes
 
     def release(self) -> None:
         self.cell.busy, self.cell.scratch_bytes, self.steering.frozen = False, 0, False

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bubblet.confine.cgroups import Cgroup, CgroupV2, remove_cgroup
-from bubblet.confine.kernel import NUMBERS, Kernel
+from bubblet.confine.kernel import NUMBERS
 from bubblet.confine.landlock import landlock_abi
 from bubblet.errors import HostError, InputError, SandboxError
 from bubblet.model import Limits, Outcome
@@ -76,7 +76,7 @@ class Host:
         try:
             trial = prepare(self.policy, _FORK_ONCE if self.policy.user_namespace else "", "python")
             job = case_job(self.policy, trial, Limits(cpu_seconds=60, processes=1))
-            (case,) = execute([(self.new_cell(), job)], Steering())
+            (case,) = execute([self.new_cell()], [(job, b"")], Steering())
             if case.stdout:
                 raise HostError("RLIMIT_NPROC does not bind the host's root under any name; use another user")
             if case.outcome != Outcome.OK:
@@ -135,7 +135,7 @@ def open_host(
         declared = read_languages(languages, declared)
     toolchain = find_python(declared["python"], None if python is None else os.fspath(python))
     _check_kernel()
-    abi = landlock_abi(Kernel())
+    abi = landlock_abi()
     abi *= abi >= _LANDLOCK_WITH_RENAMES
     passed_over: dict[str, str] = {}
     for candidate in candidates:

@@ -1,6 +1,6 @@
 """What a case has spent, by the kernel's account: from its cgroup, or from /proc where there is none."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bubblet.confine.cgroups import Cgroup
 from bubblet.model import MIB, Limits
@@ -13,8 +13,7 @@ _LIBRARIES_BYTES = 64 * MIB  # resident pages of files and of the fork server, w
 _REFUSED_ALLOCATION = (b"MemoryError", b"std::bad_alloc", b"memory allocation of", b"out of memory")
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     """A dead case's account."""
 
     cpu_seconds: float

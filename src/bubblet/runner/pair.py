@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from bubblet.model import Case, Limits
 from bubblet.runner.programs import case_job, prepare
@@ -25,9 +25,7 @@ def submit_pair(runner: Runner, first: Peer, second: Peer, *, group: str = "") -
     policy = runner._host.policy
     runner._budget.check(first.limits.memory_bytes + second.limits.memory_bytes)
     jobs = [
-        replace(
-            case_job(policy, prepare(policy, p.source, "python"), p.limits, modules=p.modules), stdin=p.stdin
-        )
+        (case_job(policy, prepare(policy, p.source, "python"), p.limits, modules=p.modules), p.stdin)
         for p in (first, second)
     ]
     cases: list[Case] = []

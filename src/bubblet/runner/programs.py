@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from bubblet.errors import InputError
 from bubblet.model import MIB, Case, Limits, Outcome
@@ -38,19 +39,18 @@ class Program:
     _preload: tuple[str, ...] = field(default=(), repr=False)
 
 
-@dataclass(frozen=True)
-class Job:
-    """One confined process tree. Paths, and `{folder}` in `argv`, refer to its working folder."""
+class Job(NamedTuple):
+    """A confined process tree, less its input. Paths, and `{folder}` in `argv`, mean its working folder."""
 
     template: Template
     argv: tuple[str, ...]
     files: Mapping[str, bytes]
     limits: Limits
     args: tuple[str, ...] = ()  # follow `argv` untouched
-    stdin: bytes = field(default=b"", compare=False)  # jobs that differ only in this have one plan
     folders: tuple[str, ...] = ()
     collect: tuple[str, ...] = ()
     collect_bytes: int = 0
+    shares_bytecode: bool = False
 
 
 def prepare(
@@ -119,13 +119,14 @@ def case_job(
     cold: bool = False,
     modules: Mapping[str, str] = {},
     collect: tuple[str, ...] = (),
+    cases: int = 1,
 ) -> Job:
-    """The job that runs `program` with no input."""
+    """The job that runs `program`."""
     toolchain = policy.toolchain(program.language)
     argv = _command(policy, program, toolchain.language.run, "{folder}/" + program._source_name, limits)
     template, files = Template(program.language), program._files
     if toolchain.warm and not cold:
-        template, argv = Template(program.language, True, program._preload, tuple(modules.items())), argv[1:]
+        template, argv = Template(program.language, True, program._preload, tuple(modules.items())), ()
     elif modules:
         files = {**files, **checked_files({f"{name}.py": source for name, source in modules.items()})}
     return Job(
@@ -136,15 +137,15 @@ def case_job(
         folders=tuple(folders_of(files)),
         collect=collect,
         collect_bytes=limits.disk_bytes,
+        # A script that calls trusted modules is mostly the same for one submission after another.
+        shares_bytecode=template.warm and (cases > 2 or bool(modules)),
     )
 
 
-def with_input(job: Job, stdin: bytes, args: tuple[str, ...], files: Mapping[str, bytes]) -> Job:
-    """`job` for one case."""
-    if not files:
-        return replace(job, stdin=stdin, args=args)
+def with_extras(job: Job, args: tuple[str, ...], files: Mapping[str, bytes]) -> Job:
+    """`job` for a case that has arguments or files of its own."""
     merged = {**files, **job.files}
-    return replace(job, stdin=stdin, args=args, files=merged, folders=tuple(folders_of(merged)))
+    return job._replace(args=args, files=merged, folders=tuple(folders_of(merged)))
 
 
 def checked_args(args: Sequence[str]) -> tuple[str, ...]:

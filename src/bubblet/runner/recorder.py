@@ -17,7 +17,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from bubblet.confine.kernel import Kernel
+from bubblet.confine.kernel import syscall
 from bubblet.policy.mounts import SCRATCH, beneath
 from bubblet.runner.descriptors import Descriptors
 
@@ -66,7 +66,6 @@ class Recorder:
         import pyseccomp
 
         self._name_of = functools.partial(pyseccomp.resolve_syscall, pyseccomp.Arch.NATIVE)
-        self._kernel = Kernel()
         self._routine = (*toolchain, f"{SCRATCH}/work", "/lib", "/lib64")
         self._counts: dict[bool, Counter[tuple[str, str, str | None]]] = {False: Counter(), True: Counter()}
         self.dropped = 0
@@ -159,7 +158,7 @@ class Recorder:
             how = struct.pack("3Q", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT)
             for place in (path, os.path.dirname(path.rstrip("/"))) if kind == "write" else (path,):
                 try:
-                    fd = opened.add(self._kernel.syscall("openat2", root, os.fsencode(place), how, len(how)))
+                    fd = opened.add(syscall("openat2", root, os.fsencode(place), how, len(how)))
                 except OSError as error:
                     if (
                         error.errno == errno.EXDEV

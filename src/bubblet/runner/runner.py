@@ -108,7 +108,7 @@ class Runner:
             inputs,
             limits,
             case_job=lambda program: case_job(
-                policy, program, limits, cold=cold, modules=trusted, collect=paths
+                policy, program, limits, cold=cold, modules=trusted, collect=paths, cases=len(inputs)
             ),
             stop_when=stop_when,
             memory_budget_bytes=self._budget.total_bytes,

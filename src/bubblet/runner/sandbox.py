@@ -177,9 +177,9 @@ class Sandbox:
         policy, (cell,) = self._host.policy, self._host.cells
         job = case_job(policy, prepare(policy, source, "python"), limits)
         # Always the one fork server, since the workspace is mounted in it.
-        job = replace(job, template=next(iter(cell.servers)), stdin=stdin, args=args)
+        job = job._replace(template=next(iter(cell.servers)), args=args)
         self._broken = True
-        (case,) = execute([(cell, job)], steering)
+        (case,) = execute([cell], [(job, stdin)], steering)
         self._broken = False
         return case
 

@@ -5,8 +5,8 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from bubblet.errors import BubbletError, InputError
@@ -20,6 +20,7 @@ from bubblet.text import format_size
 
 # Twice what a fork server takes to start. A slot that would need one joins in only after this long.
 _WORTH_HELPING_SECONDS = 0.1
+_SHARE_HAD = attrgetter("running", "seconds")
 
 
 class Budget:
@@ -27,8 +28,8 @@ class Budget:
 
     def __init__(self, total_bytes: int) -> None:
         self.total_bytes = self._free_bytes = total_bytes
-        self._turn = threading.Lock()
-        self._returned = threading.Condition()
+        self._turn, self._lock = threading.Lock(), threading.Lock()
+        self._returned = threading.Condition(self._lock)
 
     def check(self, memory_bytes: int) -> None:
         if memory_bytes > self.total_bytes:
@@ -37,16 +38,16 @@ class Budget:
                 f"{format_size(self.total_bytes)}; lower the limit or raise the budget"
             )
 
-    @contextmanager
-    def reserve(self, memory_bytes: int) -> Iterator[None]:
-        with self._turn, self._returned:  # whoever waits keeps the turn, so small cases cannot starve it
-            self._returned.wait_for(lambda: memory_bytes <= self._free_bytes)
+    def take(self, memory_bytes: int) -> None:
+        with self._turn, self._lock:  # whoever waits keeps the turn, so small cases cannot starve it
+            while memory_bytes > self._free_bytes:
+                self._returned.wait()
             self._free_bytes -= memory_bytes
-        try:
-            yield
-        finally:
-            with self._returned:
-                self._free_bytes += memory_bytes
+
+    def give_back(self, memory_bytes: int) -> None:
+        with self._lock:
+            self._free_bytes += memory_bytes
+            if self._turn.locked():
                 self._returned.notify()
 
 
@@ -59,13 +60,18 @@ class Slot:
     def has(self, template: Template | None) -> bool:
         return bool(self._cells) and template in self._cells[0].servers
 
-    def run(self, steering: Steering, *jobs: Job) -> list[Case]:
+    def run(self, steering: Steering, *jobs: tuple[Job, bytes]) -> list[Case]:
+        """Run a job on its input, or two side by side."""
         while len(self._cells) < len(jobs):
             self._cells.append(self._host.new_cell(*self._cells))
-        with self._budget.reserve(sum(job.limits.memory_bytes for job in jobs)):
+        memory_bytes = sum([job.limits.memory_bytes for job, _ in jobs])
+        self._budget.take(memory_bytes)
+        try:
             if steering.cancelled:  # while it waited
                 return [Case(Outcome.SKIPPED)] * len(jobs)
-            return execute(list(zip(self._cells, jobs, strict=False)), steering)
+            return execute(self._cells, jobs, steering)
+        finally:
+            self._budget.give_back(memory_bytes)
 
 
 Step = Callable[[Slot], "Iterable[Step] | None"]
@@ -200,7 +206,7 @@ class Scheduler:
             work.running += 1
             group.running += 1
             work.began = work.began or began
-            if self._has_steps():
+            if (self._idle or len(self._threads) < self._slots) and self._has_steps():
                 self._wake()
         more = None
         try:
@@ -232,7 +238,7 @@ class Scheduler:
         return any(work.steps for work in self._works())
 
     def _pick(self, slot: Slot) -> tuple[_Group, Work] | None:
-        for group in sorted(self._groups.values(), key=lambda group: (group.running, group.seconds)):
+        for group in sorted(self._groups.values(), key=_SHARE_HAD):
             if work := group.pick(slot):
                 return group, work
         return None

@@ -8,7 +8,7 @@ from bubblet.errors import InputError
 from bubblet.model import Case, Input, Limits, Outcome, Report
 from bubblet.policy.policy import Policy
 from bubblet.runner.files import as_bytes, checked_files, folders_of
-from bubblet.runner.programs import Job, Program, checked_args, compile_job, compiled, with_input
+from bubblet.runner.programs import Job, Program, checked_args, compile_job, compiled, with_extras
 from bubblet.runner.scheduler import Slot, Step, Work
 
 MOST_CASES = 1_000_000
@@ -45,7 +45,7 @@ class Submission:
 
     def _compile(self, slot: Slot) -> list[Step]:
         if self._compile_job:
-            (case,) = slot.run(self.work.steering, self._compile_job)
+            (case,) = slot.run(self.work.steering, (self._compile_job, b""))
             self.program = compiled(self._policy, self.program, case)
         if self.program.compile and self.program.compile.outcome != Outcome.OK:
             self._cases = [Case(Outcome.COMPILE_ERROR)] * len(self._inputs)
@@ -55,16 +55,16 @@ class Submission:
         return [functools.partial(self._run, job, index) for index in range(len(self._inputs))]
 
     def _run(self, job: Job, index: int, slot: Slot) -> None:
-        spent = {
-            "total_seconds": self._seconds >= self._limits.total_seconds,
-            "total_output_bytes": self._output_bytes >= self._limits.total_output_bytes,
-        }
-        if index > self._last or any(spent.values()):
-            self._cases[index] = Case(
-                Outcome.SKIPPED, limits_hit=tuple(name for name in spent if spent[name])
-            )
+        out_of_time = self._seconds >= self._limits.total_seconds
+        out_of_room = self._output_bytes >= self._limits.total_output_bytes
+        if index > self._last or out_of_time or out_of_room:
+            hit = ("total_seconds",) * out_of_time + ("total_output_bytes",) * out_of_room
+            self._cases[index] = Case(Outcome.SKIPPED, limits_hit=hit)
             return
-        (case,) = slot.run(self.work.steering, with_input(job, *self._inputs[index]))
+        stdin, args, files = self._inputs[index]
+        (case,) = slot.run(
+            self.work.steering, (with_extras(job, args, files) if args or files else job, stdin)
+        )
         stop = self._stop_when is not None and self._stop_when(index, case)
         with self._lock:
             self._cases[index] = case

@@ -1,0 +1,64 @@
+"""Compiling a script once for all its cases.
+
+They share a file in memory. The first fills and seals it, and each closes it before its program starts, so
+no program can write to it. All this runs confined, and neither the server nor the supervisor reads the file.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from _io import StringIO
+from marshal import dumps, loads
+from os import SEEK_END, close, lseek, pread
+from types import CodeType
+
+from .kernel import is_sealed, seal
+
+_LARGEST_BYTES = 1 << 20
+
+
+def code_of(path: str, shared: int) -> CodeType:
+    """The script's code. `shared` is the descriptor of that file, or 0 if there is none."""
+    if not shared:
+        return _compile(path)
+    try:
+        if is_sealed(shared):
+            code: CodeType = loads(pread(shared, lseek(shared, 0, SEEK_END), 0))
+            return code
+        sys.stderr = warnings = StringIO()
+        try:
+            code = _compile(path)
+        finally:
+            sys.stderr = sys.__stderr__
+            print(warnings.getvalue(), end="", file=sys.stderr)
+        if not (warnings.tell() or _has_set(code)):  # each case must print them; loading may reorder a set
+            _share(code, shared)
+        return code
+    finally:
+        close(shared)
+
+
+def _compile(path: str) -> CodeType:
+    fd = os.open(path, os.O_RDONLY)
+    source = pread(fd, lseek(fd, 0, SEEK_END), 0)
+    close(fd)
+    return compile(source, path, "exec", 0, True)
+
+
+def _has_set(code: CodeType) -> bool:
+    pending = [code]
+    for each in pending:
+        if frozenset in map(type, each.co_consts):
+            return True
+        pending += [constant for constant in each.co_consts if type(constant) is CodeType]
+    return False
+
+
+def _share(code: CodeType, shared: int) -> None:
+    try:
+        content = dumps(code)
+        if len(content) <= _LARGEST_BYTES and os.pwrite(shared, content, 0) == len(content):
+            seal(shared)
+    except (OSError, ValueError, MemoryError):
+        pass  # past a limit, or too deeply nested: the next case compiles for itself
