@@ -14,6 +14,7 @@ import pytest
 
 from bubblet import BubbletError, Limits, Runner
 from tests.confinement.conftest import SLOWDOWN, eventually, named, new_name, take_name
+from tests.conftest import need
 
 PATIENT = Limits(cpu_seconds=10 * SLOWDOWN, wall_seconds=60 * SLOWDOWN)
 
@@ -118,6 +119,18 @@ runner.run({program!r}, ["0"] * 30 + ["60"] * 2, limits=bubblet.Limits(wall_seco
         return not any(claims(pid) for pid in pids)
 
     eventually(swept)
+
+
+def test_sigkill_ends_a_fork_server_that_is_still_loading_modules(runner):
+    need(runner.profile != "single-process", "a PID namespace")
+    name = new_name()
+    driver = f"import bubblet; bubblet.Runner().run('', modules={{'slow': {sleeper(name)!r}}})"
+    with subprocess.Popen([sys.executable, "-c", driver]) as bubblet:
+        eventually(lambda: named(name))
+        bubblet.kill()
+
+    eventually(lambda: not named(name), seconds=2)
+    Runner(slots=1).close()  # sweeps up its cgroups
 
 
 @pytest.mark.parametrize("running", [False, True], ids=["idle", "mid-case"])

@@ -6,6 +6,7 @@ import _signal
 import errno
 import marshal
 import os
+import select
 import sys
 from _socket import sethostname, socket
 
@@ -76,9 +77,7 @@ def become_init() -> None:
     """Go on as PID 1 of a new namespace. The keeper stays behind, and ends only when that is empty."""
     k.unshare(k.CLONE_NEWPID)
     if server := os.fork():
-        os.closerange(0, wire.SETTINGS_FD + 1)
-        os.waitpid(server, 0)
-        os._exit(0)
+        _keep(server)
     k.prctl(k.PR_SET_PDEATHSIG, _signal.SIGKILL)
 
 
@@ -123,6 +122,16 @@ def become_python(python: str, environment: dict[str, str]) -> NoReturn:
     # An exec fixes how far the main stack can ever grow, so leave room for the largest that a case gets.
     _set_soft_rlimit(k.RLIMIT_STACK, _LARGEST_STACK_BYTES)
     os.execve(python, [python, "-c", _RESUME], {**environment, "LD_BIND_NOW": "1"})  # or each case would link
+
+
+def _keep(server: int) -> NoReturn:
+    """Wait for the server. If the supervisor dies first, kill it: it may be too busy starting to notice."""
+    os.closerange(0, wire.SUPERVISOR_FD)
+    os.closerange(wire.SUPERVISOR_FD + 1, wire.SETTINGS_FD + 1)
+    select.select([os.pidfd_open(server), wire.SUPERVISOR_FD], [], [])
+    os.kill(server, _signal.SIGKILL)
+    os.waitpid(server, 0)
+    os._exit(0)
 
 
 def _set_soft_rlimit(which: int, wanted: int) -> None:
