@@ -111,7 +111,8 @@ def _gather(dataset: Dataset, samples: RowSource | None, spool: Spool) -> Counte
     """Check and keep every sample, and count them by task."""
     counts: Counter[str] = Counter()
     for sample in dataset.references() if samples is None else read_rows(samples, "sample"):
-        dataset.resolve(sample)
+        if samples is not None:
+            dataset.resolve(sample)
         spool.add(sample)
         counts[dataset.key_of(sample)] += 1
     if not counts:

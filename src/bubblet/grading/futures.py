@@ -1,5 +1,8 @@
 """Chaining futures, and keeping a runner busy from a stream of any length."""
 
+from __future__ import annotations
+
+import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, InvalidStateError
@@ -71,15 +74,20 @@ def in_order(futures: Iterable[Future[A]], slots: int) -> Generator[A, None, Non
     """Each result in turn. `futures` is drawn on only as slots need work; closing cancels the rest."""
     waiting: deque[Future[A]] = deque()
     endings: SimpleQueue[None] = SimpleQueue()
-    running = 0
+    running, ended, batch = 0, itertools.count(1), 2 * slots
+
+    def count_ending(_: Future[A]) -> None:
+        if next(ended) % batch == 0:  # waking this thread for each would cost more than its work
+            endings.put(None)
+
     try:
         for future in futures:
             waiting.append(future)
-            future.add_done_callback(lambda _: endings.put(None))
+            future.add_done_callback(count_ending)
             running += 1
-            if running >= 4 * slots:
+            if running >= 2 * batch:
                 endings.get()
-                running -= 1
+                running -= batch
             while waiting and (waiting[0].done() or len(waiting) >= _BACKLOG):
                 yield waiting[0].result()
                 waiting.popleft()

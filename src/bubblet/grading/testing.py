@@ -1,5 +1,7 @@
 """Running Python tests against a solution, in two sandboxes or in one."""
 
+from __future__ import annotations
+
 import functools
 import marshal
 import os
@@ -8,7 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from bubblet.errors import InputError, SandboxError
 from bubblet.grading.backend import Backend
@@ -23,6 +25,8 @@ Mode = Literal["separate", "inline"]
 TEST_MODES = ("separate", "inline")
 
 _MARSHAL = 4  # a version that every supported interpreter reads. Only our own arguments go this way, inwards
+_DEFAULT_LIMITS = Limits()
+_VERDICTS = frozenset(Verdict)
 _LIMIT_OUTCOMES = (Outcome.TIME_LIMIT, Outcome.MEMORY_LIMIT, Outcome.OUTPUT_LIMIT)
 
 
@@ -59,7 +63,7 @@ def submit_tests(
         )
         return remote
     start = _submit_separate if mode == "separate" else _submit_inline
-    return start(cast("Runner", runner), source, [tests, setup, names], limits or Limits(), group)
+    return start(cast("Runner", runner), source, [tests, setup, names], limits or _DEFAULT_LIMITS, group)
 
 
 def inside_source(name: str) -> str:
@@ -78,13 +82,14 @@ def _program(function: str) -> str:
 
 
 def _submit_inline(
-    runner: "Runner", source: str, arguments: list[object], limits: Limits, group: str
+    runner: Runner, source: str, arguments: list[object], limits: Limits, group: str
 ) -> Future[Report]:
     token = os.urandom(16).hex()
 
     def conclude(report: Report) -> Report:
-        case, result, detail = _take_result(report.cases[0], token)
-        return replace(report, cases=(_judged(case, result, detail),))
+        stdout, result, detail = _take_result(report.cases[0].stdout, token)
+        case = _judged(report.cases[0], stdout, result, detail)
+        return Report(report.language, report.profile, None, (case,), report.policy_digest)
 
     stdin = marshal.dumps([token, *arguments, source], _MARSHAL)
     future = runner.submit(_program("run_inline"), [stdin], limits=limits, modules=_modules(), group=group)
@@ -92,42 +97,46 @@ def _submit_inline(
 
 
 def _submit_separate(
-    runner: "Runner", source: str, arguments: list[object], limits: Limits, group: str
+    runner: Runner, source: str, arguments: list[object], limits: Limits, group: str
 ) -> Future[Report]:
     from bubblet.runner.pair import Peer, submit_pair
 
     token = os.urandom(16).hex()
 
     def conclude(cases: tuple[Case, Case]) -> Report:
-        tester, result, detail = _take_result(cases[0], token)
+        _, result, detail = _take_result(cases[0].stdout, token)
         if result is None:
-            result, detail = _silent_tester(tester)
-        case = _judged(cases[1], result, detail)
+            result, detail = _silent_tester(cases[0])
+        case = _judged(cases[1], cases[1].stdout, result, detail)
         return Report("python", runner.profile, None, (case,), runner.policy_digest)
 
-    # The tests wait on the solution, so they must outlast it even on a host so busy that the runner stretches
-    # its wall limit tenfold. They also need room to report.
-    spare_bytes = max(runner.memory_budget_bytes - limits.memory_bytes, 32 * MIB)
-    roomier = replace(
-        limits,
-        memory_bytes=min(limits.memory_bytes, spare_bytes),
-        wall_seconds=min(10 * limits.effective_wall_seconds + 1, 7 * 86_400),
-        output_bytes=max(limits.output_bytes, MIB),
-    )
+    roomier = _tester_limits(limits, runner.memory_budget_bytes)
     tester = Peer(_program("run_separate"), roomier, marshal.dumps([token, *arguments], _MARSHAL), _modules())
     solution = Peer(_program("serve_solution"), limits, marshal.dumps([source], _MARSHAL), _modules())
     return then(submit_pair(runner, tester, solution, group=group), conclude)
 
 
-def _take_result(case: Case, token: str) -> tuple[Case, str | None, str]:
-    """Split the harness's result, which stands between two tokens, from what the program printed."""
-    parts = case.stdout.split(token.encode())
+@functools.lru_cache(maxsize=16)
+def _tester_limits(limits: Limits, memory_budget_bytes: int) -> Limits:
+    """The tests wait on the solution, so they must outlast it even on a host so busy that the runner
+    stretches its wall limit tenfold. They also need room to report."""
+    return replace(
+        limits,
+        memory_bytes=min(limits.memory_bytes, max(memory_budget_bytes - limits.memory_bytes, 32 * MIB)),
+        wall_seconds=min(10 * limits.effective_wall_seconds + 1, 7 * 86_400),
+        output_bytes=max(limits.output_bytes, MIB),
+    )
+
+
+def _take_result(stdout: bytes, token: str) -> tuple[bytes, str | None, str]:
+    """Split what the program printed from the harness's result, which stands between two tokens."""
+    parts = stdout.split(token.encode())
     if len(parts) != 3:
-        return case, None, "the solution exited before the tests finished"
+        return stdout, None, "the solution exited before the tests finished"
     result, _, detail = parts[1].decode(errors="replace").partition(" ")
     if result == "broken":
         raise InputError(f"the tests are broken: {one_line(detail)}")
-    return replace(case, stdout=parts[0] + parts[2]), result, detail
+    return parts[0] + parts[2], result, detail
 
 
 def _silent_tester(tester: Case) -> tuple[str, str]:
@@ -139,15 +148,18 @@ def _silent_tester(tester: Case) -> tuple[str, str]:
     raise SandboxError(f"the tests ended without a result: {failed(tester).detail or 'they exited early'}")
 
 
-def _judged(case: Case, result: str | None, detail: str) -> Case:
+def _judged(case: Case, stdout: bytes, result: str | None, detail: str) -> Case:
     """The solution's case with its verdict. The kernel's word on a limit outranks the tests' result."""
     if case.outcome in _LIMIT_OUTCOMES:
-        return failed(case)
-    if result not in list(Verdict):
+        return replace(failed(case), stdout=stdout)
+    if result is None or result not in _VERDICTS:
         crashed = case.outcome == Outcome.RUNTIME_ERROR
         result, detail = "runtime_error", f"{detail} ({failed(case).detail})" if crashed else detail
     verdict = Verdict(result)
     outcome = Outcome.OK if verdict in (Verdict.ACCEPTED, Verdict.WRONG_ANSWER) else Outcome(verdict.value)
+    changes: dict[str, Any] = {"outcome": outcome, "verdict": verdict, "stdout": stdout}
+    if detail:
+        changes["detail"] = one_line(detail, 600) or None
     if case.outcome == Outcome.SKIPPED:  # killed by us, because the tests had ended
-        case = replace(case, exit_code=0 if outcome == Outcome.OK else None, signal=None)
-    return replace(case, outcome=outcome, verdict=verdict, detail=one_line(detail, 600) or None)
+        changes |= {"exit_code": 0 if outcome == Outcome.OK else None, "signal": None}
+    return Case(**vars(case) | changes)

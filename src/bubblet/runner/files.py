@@ -50,7 +50,9 @@ def checked_files(files: Mapping[str, str | bytes]) -> dict[str, bytes]:
 def folders_of(paths: Iterable[str]) -> list[str]:
     """The folders that the relative `paths` need, parents first."""
     names = set(paths)
-    folders = sorted({path[:index] for path in names for index, c in enumerate(path) if c == "/"})
+    folders = sorted(
+        {path[:index] for path in names if "/" in path for index, c in enumerate(path) if c == "/"}
+    )
     if clash := names.intersection(folders):
         raise InputError(f"{min(clash)!r} is given as both a file and a folder")
     return folders

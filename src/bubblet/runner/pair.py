@@ -33,5 +33,5 @@ def submit_pair(runner: Runner, first: Peer, second: Peer, *, group: str = "") -
     def run_both(slot: Slot) -> None:
         cases.extend(slot.run(work.steering, *jobs))
 
-    work = Work(run_both, lambda: tuple(cases))
+    work = Work([run_both], lambda: tuple(cases))
     return runner._queue(work, group)

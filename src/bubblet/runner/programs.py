@@ -24,7 +24,8 @@ _COMMON = (
     *("array", "bisect", "collections", "copy", "dataclasses", "datetime", "decimal", "enum", "fractions"),
     *("functools", "heapq", "itertools", "json", "math", "operator", "random", "re", "string", "typing"),
 )
-_IMPORT = rb"\b(?:import|from)[ \t]+([\w., \t]{1,200})"
+_IMPORT = re.compile(rb"\b(?:import|from)[ \t]+([\w., \t]{1,200})")
+_NO_WORDS: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ def prepare(
     if name in planted:
         raise InputError(f"the file {name!r} would replace the program itself")
     planted[name] = content
-    folders_of([*planted, *(["out/main"] if declared.compile else [])])
+    if files:
+        folders_of([*planted, *(["out/main"] if declared.compile else [])])
     preload = _preload(content, planted) if language == "python" else ()
     return Program(language, None, name, planted, name.rpartition(".")[0], preload)
 
@@ -123,11 +125,11 @@ def case_job(
 ) -> Job:
     """The job that runs `program`."""
     toolchain = policy.toolchain(program.language)
-    argv = _command(policy, program, toolchain.language.run, "{folder}/" + program._source_name, limits)
-    template, files = Template(program.language), program._files
+    template, files, argv = Template(program.language), program._files, _NO_WORDS
     if toolchain.warm and not cold:
-        template, argv = Template(program.language, True, program._preload, tuple(modules.items())), ()
-    elif modules:
+        template = Template(program.language, True, program._preload, tuple(modules.items()))
+    else:
+        argv = _command(policy, program, toolchain.language.run, "{folder}/" + program._source_name, limits)
         files = {**files, **checked_files({f"{name}.py": source for name, source in modules.items()})}
     return Job(
         template,
@@ -167,9 +169,11 @@ def _command(
 
 
 def _preload(source: bytes, files: Mapping[str, bytes]) -> tuple[str, ...]:
+    if not (lines := _IMPORT.findall(source)):
+        return ()
     if any(path.partition("/")[0].removesuffix(".py") in (*_COMMON, "numpy") for path in files):
         return ()  # the program's own module must win
-    named = {word.decode() for line in re.findall(_IMPORT, source) for word in re.findall(rb"\w+", line)}
+    named = {word.decode() for line in lines for word in re.findall(rb"\w+", line)}
     if "numpy" in named:
         return (*_COMMON, "numpy")
     return _COMMON if named.intersection(_COMMON) - {"math", "itertools"} else ()

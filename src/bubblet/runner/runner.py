@@ -50,6 +50,7 @@ class Runner:
         if memory_budget_bytes is None:
             memory_budget_bytes = int(memory_ceiling_bytes() * _SHARE_OF_MEMORY)
         self._budget = Budget(Limits(memory_bytes=memory_budget_bytes).memory_bytes)
+        self._default_limits = Limits(memory_bytes=min(Limits.memory_bytes, self._budget.total_bytes))
         self._host = open_host(profile=profile, python=python, languages=languages, enclosure=self._enclosure)
         self._scheduler = Scheduler(self._host, self._slots, self._budget)
         self._pid = os.getpid()
@@ -95,7 +96,7 @@ class Runner:
         Once `stop_when(index, case)` is true, later cases are skipped. Slots are shared evenly between
         groups, and within one `group` submissions start in order.
         """
-        policy, limits = self._host.policy, limits or self._default_limits()
+        policy, limits = self._host.policy, limits or self._default_limits
         self._budget.check(limits.memory_bytes)
         if isinstance(source, Program) and files:
             raise InputError("a compiled program has its files already; give further ones in each Input")
@@ -148,7 +149,7 @@ class Runner:
         self, source: str | bytes, *, language: str = "python", files: Mapping[str, str | bytes] = {}
     ) -> Program:
         """Compile now, for several later calls of `run` or `submit` to share."""
-        policy, limits = self._host.policy, self._default_limits()
+        policy, limits = self._host.policy, self._default_limits
         submission = Submission(
             policy,
             prepare(policy, source, language, files),
@@ -191,7 +192,7 @@ class Runner:
         return self._host.policy.describe() | {
             "why": why or f"a trial program ran under {self.profile}",
             "unlock": "; and ".join(dict.fromkeys(passed_over.values())) or None,
-            "limits": self._default_limits().to_json(),
+            "limits": self._default_limits.to_json(),
             "compile_limits": COMPILE_LIMITS.to_json(),
             "slots": self._slots,
             "memory_budget_bytes": self._budget.total_bytes,
@@ -214,9 +215,6 @@ class Runner:
                 self._scheduler.drain()
         finally:
             self.close()
-
-    def _default_limits(self) -> Limits:
-        return Limits(memory_bytes=min(Limits.memory_bytes, self._budget.total_bytes))
 
     def _queue(self, work: Work, group: str) -> Future[Any]:
         if os.getpid() != self._pid:

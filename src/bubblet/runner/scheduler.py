@@ -81,8 +81,8 @@ Step = Callable[[Slot], "Iterable[Step] | None"]
 class Work:
     """Steps, and the future that gets `result()` when they are all done. Cancelling that kills them."""
 
-    def __init__(self, first: Step, result: Callable[[], Any]) -> None:
-        self.steps = deque([first])
+    def __init__(self, steps: Iterable[Step], result: Callable[[], Any]) -> None:
+        self.steps = deque(steps)
         self.result = result
         self.template: Template | None = None
         self.steering = steering = Steering()

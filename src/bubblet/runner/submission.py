@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
 from bubblet.errors import InputError
@@ -41,7 +42,9 @@ class Submission:
         self._last = len(self._inputs)  # no case after this one counts
         self._seconds = 0.0
         self._output_bytes = 0
-        self.work = Work(self._compile, self._report)
+        self.work = Work([self._compile], self._report)
+        if self._inputs and not (self._compile_job or program.compile):
+            self.work.steps = deque(self._case_steps())
 
     def _compile(self, slot: Slot) -> list[Step]:
         if self._compile_job:
@@ -50,6 +53,9 @@ class Submission:
         if self.program.compile and self.program.compile.outcome != Outcome.OK:
             self._cases = [Case(Outcome.COMPILE_ERROR)] * len(self._inputs)
             return []
+        return self._case_steps()
+
+    def _case_steps(self) -> list[Step]:
         job = self._case_job(self.program)
         self.work.template = job.template
         return [functools.partial(self._run, job, index) for index in range(len(self._inputs))]

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from bubblet.grading.inside.wire import MESSAGE_BYTES, Codec
 
-_HEADER_BYTES = 4
+_HEADER_BYTES, _CHUNK_BYTES = 4, 1 << 16
 _EXCEPTIONS = {
     name: kind
     for name, kind in vars(builtins).items()
@@ -98,10 +98,17 @@ class Channel:
     gone or talks nonsense; it ends the process, so that no `except` in the tests can swallow it.
     """
 
-    def __init__(self, perform: Callable[..., Any], hang_up: Callable[[str], NoReturn]) -> None:
+    def __init__(
+        self,
+        perform: Callable[..., Any],
+        hang_up: Callable[[str], NoReturn],
+        reader: int = 3,
+        writer: int = 4,
+    ) -> None:
+        self._reader, self._writer = reader, writer
         self._perform = perform
         self._hang_up = hang_up
-        self._incoming = open(3, "rb", closefd=False)  # noqa: SIM115
+        self._unread = b""
         self._codec = Codec(self._refer, self._resolve)
         self._turn = _thread.RLock()
         self._lent: dict[int, Any] = {}
@@ -139,7 +146,7 @@ class Channel:
         unsent = memoryview(len(message).to_bytes(_HEADER_BYTES, "big") + message)
         try:
             while unsent:
-                unsent = unsent[os.write(4, unsent) :]
+                unsent = unsent[os.write(self._writer, unsent) :]
         except OSError:
             self._hang_up("exited before the tests finished")
 
@@ -157,9 +164,15 @@ class Channel:
         return message
 
     def _read(self, size: int) -> bytes:
-        if len(content := self._incoming.read(size)) < size:
-            self._hang_up("exited before the tests finished")
-        return content
+        parts, missing = [self._unread], size - len(self._unread)
+        while missing > 0:
+            if not (part := os.read(self._reader, _CHUNK_BYTES)):
+                self._hang_up("exited before the tests finished")
+            parts.append(part)
+            missing -= len(part)
+        content = b"".join(parts)
+        self._unread = content[size:]
+        return content[:size]
 
     def _refer(self, value: Any) -> tuple[str, Any]:
         if type(value) is Handle:

@@ -8,7 +8,7 @@ import copy
 import marshal
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType, TracebackType
 from typing import Any, NoReturn
 
@@ -22,8 +22,11 @@ _NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)  # the last
 def serve_solution() -> NoReturn:
     """Answer the tests' requests. Nothing on this side is trusted, and nothing here knows an answer."""
     (source,) = _take_input()
-    namespace = _main_namespace()
+    Channel(_performer(_main_namespace(), source), lambda _: os._exit(0)).answer_until_reply()
+    os._exit(0)
 
+
+def _performer(namespace: dict[str, Any], source: str = "") -> Callable[..., Any]:
     def load() -> list[str] | str:
         try:
             code = _compile(source, _SOLUTION)
@@ -41,8 +44,7 @@ def serve_solution() -> NoReturn:
         finally:
             _flush()  # this process is killed when the tests end
 
-    Channel(perform, lambda _: os._exit(0)).answer_until_reply()
-    os._exit(0)
+    return perform
 
 
 def run_separate() -> NoReturn:
@@ -67,7 +69,7 @@ def run_separate() -> NoReturn:
         offered = {name for name in loaded if type(name) is str and not name.startswith("__")}
         lacking = {name for name in _names_in(code) if name not in namespace and name not in vars(builtins)}
         # Tests may count on the solution's `import math`. They get the real one, never a stand-in.
-        for name in lacking & sys.stdlib_module_names - set(entry_points or ()):
+        for name in (lacking & sys.stdlib_module_names).difference(entry_points or ()):
             if f"{name}." in tests:
                 lacking.remove(name)
                 with contextlib.suppress(ImportError):
@@ -234,3 +236,21 @@ def _flush() -> None:
             stream.flush()
         except Exception:
             pass
+
+
+def _rehearse() -> None:
+    """Run the common paths in the fork server, where the interpreter then specialises them for every case."""
+    reader, writer = os.pipe()  # it answers its own requests
+    channel = Channel(_performer({"f": sorted}), sys.exit, reader, writer)
+    for _ in range(8):
+        channel.ask("lookup", "f")([(1, 2.0), (3, "text")], reverse=True)
+        trial = _Trial("", "assert True")
+        with trial.judging():
+            _names_in(trial.prepare("", {}))
+        os.close(trial._output)
+    os.close(reader)
+    os.close(writer)
+
+
+if __name__ == "_bubblet_harness":
+    _rehearse()
