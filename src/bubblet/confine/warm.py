@@ -21,6 +21,7 @@ from .kernel import fflush, set_thread_stack
 
 _Module = type(sys)
 _THREAD_STACK_BYTES = 8 << 20
+_POOL_BYTES, _MOST_PLUGGED_BYTES = 16 << 10, 256 << 10
 _REHEARSAL = """
 try:
     input()
@@ -49,6 +50,7 @@ def prepare(script: str, preload: list[str], sources: dict[str, str]) -> None:
     _rehearse()
     gc.collect()
     gc.freeze()  # or each case's collector would write to, and so copy, every page
+    _plug_holes()
     sys.argv, sys.orig_argv = [script], [sys.executable, script]
     sys.path.insert(0, os.path.dirname(script))
     _new_main(script)  # after that, since its cycles must be collected
@@ -69,6 +71,18 @@ def _rehearse() -> None:
         exec(compile(_REHEARSAL, "", "exec", dont_inherit=True), {})
         _flush()
         _destroy_main(loader)
+
+
+def _plug_holes() -> None:
+    """Use up the free blocks between our objects. A case's would land there, and each copy a page."""
+    allocate = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)(("PyObject_Malloc", ctypes.pythonapi))
+    for size in range(16, 513, 16):  # the allocator's classes
+        start = last = 0
+        for _ in range(_MOST_PLUGGED_BYTES // size):
+            address = allocate(size)
+            start, last = start if address == last + size else address, address
+            if last - start >= 1024 and last % _POOL_BYTES + 2 * size > _POOL_BYTES:
+                break  # a long run has reached the end of a pool, so the next block opens a new one
 
 
 def run(arguments: list[str], bytecode_fd: int) -> int:
