@@ -1,7 +1,6 @@
 """Options and output that several commands share."""
 
 import functools
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -68,4 +67,6 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 def print_json(document: object) -> None:
     """Print a command's one JSON document. It is ASCII, so no program's text can act on a terminal."""
+    import json
+
     click.echo(json.dumps(document).replace("\x7f", "\\u007f"))

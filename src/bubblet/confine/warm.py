@@ -75,8 +75,9 @@ def _rehearse() -> None:
 
 def _plug_holes() -> None:
     """Use up the free blocks between our objects. A case's would land there, and each copy a page."""
-    allocate = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)(("PyObject_Malloc", ctypes.pythonapi))
-    for size in range(16, 513, 16):  # the allocator's classes
+    allocate = ctypes.pythonapi["PyObject_Malloc"]
+    allocate.restype = ctypes.c_size_t
+    for size in range(512, 0, -16):  # the allocator's classes
         start = last = 0
         for _ in range(_MOST_PLUGGED_BYTES // size):
             address = allocate(size)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bubblet.confine.plans import Root
 from bubblet.errors import InputError, LanguageError
@@ -31,8 +31,7 @@ _RESERVED = (SCRATCH, _DISPLACED, "/proc", "/sys")
 _COPIED_BYTES = 4 << 20
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """Real host paths with their reasons, and the links on the way to them."""
 
     paths: Mapping[str, str]
@@ -110,8 +109,7 @@ def root_of(view: View, planted: Mapping[str, bytes], *, counted_memory: bool) -
     return root, scratch_links
 
 
-@dataclass(frozen=True)
-class HostMount:
+class HostMount(NamedTuple):
     """One line of /proc/self/mountinfo."""
 
     root: str

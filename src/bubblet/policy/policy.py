@@ -1,10 +1,9 @@
 """One host's whole policy: the settings that the core enforces, and their recital, from the same data."""
 
 import functools
-import hashlib
-import json
 import os
 import stat
+from _blake2 import blake2b  # hashlib would load OpenSSL, which takes longer than a case
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -132,11 +131,11 @@ class Policy:
         enclosure = self.enclosure and (sorted(self.enclosure.paths), sorted(self.enclosure.planted))
         declared = (
             (self.profile.name, self.profile.open_files, self.user_namespace, self.landlock_abi),
-            {name: program.hex() for name, program in self._programs.items()},
+            self._programs,
             [vars(language) for language in self.languages.values()],
             (sorted(self.python.paths), self.python.environment, mounts.DEVICES, enclosure),
         )
-        return hashlib.sha256(json.dumps(declared).encode()).hexdigest()[:16]
+        return blake2b(ascii(declared).encode(), digest_size=8).hexdigest()
 
     def describe(self) -> dict[str, Any]:
         """The reachable set as JSON. It looks for every language's toolchain."""

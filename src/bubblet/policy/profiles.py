@@ -1,11 +1,10 @@
 """Host profiles. A weaker host narrows what programs may do, never what they can reach."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(NamedTuple):
     """What a host must have, and what then holds each of the ten items."""
 
     name: str

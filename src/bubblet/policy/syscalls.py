@@ -5,7 +5,7 @@ falls back and calls newer than this list are closed. A call from a foreign arch
 The kernel runs every filter and takes the strictest answer, so the later ones can only narrow the first.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bubblet.confine import kernel as k
 from bubblet.confine.wire import OWN_PID, REPORT_FD
@@ -20,8 +20,7 @@ _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_DGRAM = 1, 2, 10, 1, 2
 _MAP_SHARED_ANONYMOUS, _RLIMIT_CORE = 0x21, 4
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     """`argument & mask == value` or, if not `equal`, `argument != value`."""
 
     argument: int
@@ -39,8 +38,7 @@ class Condition:
 Rule = tuple[str, tuple[Condition, ...]]
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     """Calls with one answer: "allow", "pretend" (succeed and do nothing), "record", or an errno's name."""
 
     action: str

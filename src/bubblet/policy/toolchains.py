@@ -8,7 +8,7 @@ import site
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bubblet.errors import LanguageError
 from bubblet.policy.languages import Language
@@ -27,8 +27,7 @@ _PYTHON_FACTS = """{
 }"""
 
 
-@dataclass(frozen=True)
-class Toolchain:
+class Toolchain(NamedTuple):
     """A language as this host has it."""
 
     language: Language

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bubblet.runner.host import Host
+from bubblet.runner.procfs import read_text
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,6 @@ def _descendants(pid: str) -> Iterator[str]:
 
 def _words(path: str) -> list[str]:
     try:
-        with open(path) as file:
-            return file.read().split()
+        return read_text(path).split()
     except OSError:  # it has just gone
         return []

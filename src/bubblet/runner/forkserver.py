@@ -4,9 +4,9 @@ import contextlib
 import marshal
 import os
 import select
-import socket
 import subprocess
 import sys
+from _socket import AF_UNIX, SHUT_RDWR, SOCK_SEQPACKET, socketpair
 from typing import Any
 
 from bubblet.confine import wire
@@ -31,14 +31,15 @@ class ForkServer:
 
     def __init__(self, policy: Policy, template: Template, scratch: str, core: int) -> None:
         self.cases_run = 0
-        self.control, control = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self.report, report = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with control, report, Descriptors() as opened:
+        self.control, control = socketpair(AF_UNIX, SOCK_SEQPACKET)
+        self.report, report = socketpair(AF_UNIX, SOCK_SEQPACKET)
+        with contextlib.closing(control), contextlib.closing(report), Descriptors() as opened:
             fds = [control.fileno(), report.fileno()]
             fds.append(opened.add(os.pidfd_open(os.getpid())))
             fds.append(opened.add(os.open(_PACKAGE, os.O_PATH)))
             environment = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
-            environment["LD_BIND_NOW"] = "1"  # or each case would link the functions that only cases call
+            if not template.warm:  # a warm server is given this at its exec
+                environment["LD_BIND_NOW"] = "1"  # or each case would link the functions that only cases call
             self.keeper = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _LAUNCH, *map(str, fds)],
                 # A seekable input and pipes for output, like a case's, since a warm case keeps these objects.
@@ -81,7 +82,7 @@ class ForkServer:
 
     def hang_up(self) -> None:
         """Tell the server to end. Unlike closing, this works though a fork of ours holds the socket too."""
-        self.control.shutdown(socket.SHUT_RDWR)
+        self.control.shutdown(SHUT_RDWR)
 
     def close(self) -> None:
         """Return once the server and every process that it started are dead."""

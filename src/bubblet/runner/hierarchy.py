@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from bubblet.confine.cgroups import Cgroup, CgroupV1, CgroupV2
 from bubblet.errors import HostError
 from bubblet.policy.mounts import beneath, host_mounts
+from bubblet.runner.procfs import read_text
 
 _UNIFIED = ""  # how /proc/self/cgroup names the controllers of version 2
 _NEEDED_V1 = ("memory", "pids", "cpuacct")
@@ -17,7 +17,7 @@ def own_cgroups() -> dict[str, str]:
     """The folder of our cgroup for each mounted version 1 controller, and under "" for version 2."""
     mounts = [mount for mount in host_mounts() if mount.kind in ("cgroup", "cgroup2")]
     folders = {}
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
+    for line in read_text("/proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         for controller in controllers.split(","):
             for mount in mounts:
@@ -58,7 +58,7 @@ def _memory_limits() -> Iterator[int]:
     controller, name = ("memory", "memory.limit_in_bytes") if "memory" in own else (_UNIFIED, "memory.max")
     folder = own.get(controller, "/")
     while os.path.exists(f"{folder}/cgroup.procs"):
-        limit = Path(folder, name)
-        if limit.exists() and (text := limit.read_text().strip()).isdigit():
+        limit = f"{folder}/{name}"
+        if os.path.exists(limit) and (text := read_text(limit).strip()).isdigit():
             yield int(text)
         folder = os.path.dirname(folder)

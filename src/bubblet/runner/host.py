@@ -4,7 +4,6 @@ import itertools
 import os
 import shutil
 from contextlib import ExitStack
-from pathlib import Path
 
 from bubblet.confine.cgroups import Cgroup, CgroupV2, remove_cgroup
 from bubblet.confine.kernel import NUMBERS
@@ -20,6 +19,7 @@ from bubblet.runner.cell import Cell
 from bubblet.runner.claims import Claim
 from bubblet.runner.execution import Steering, execute
 from bubblet.runner.hierarchy import CGROUP_REMEDY, find_parents
+from bubblet.runner.procfs import read_text
 from bubblet.runner.programs import case_job, prepare
 
 _CAP_SYS_PTRACE = 19
@@ -109,9 +109,8 @@ class Host:
         }
         self.cgroup_homes = {controller: claims[parent].path for controller, parent in parents.items()}
         if self._kind is CgroupV2:
-            Path(self.cgroup_homes["memory"], "cgroup.subtree_control").write_text(
-                " ".join(f"+{c}" for c in parents)
-            )
+            with open(f"{self.cgroup_homes['memory']}/cgroup.subtree_control", "w") as control:
+                control.write(" ".join(f"+{controller}" for controller in parents))
 
     def _new_cgroup(self) -> Cgroup:
         number = next(self._numbers)
@@ -174,10 +173,10 @@ def _check_kernel() -> None:
 
 def _is_host_root() -> bool:
     """Whether we are root with every uid to give, and not merely root of a user namespace."""
-    mapping = Path("/proc/self/uid_map")
-    return os.geteuid() == 0 and (not mapping.exists() or mapping.read_text().split()[:2] == ["0", "0"])
+    mapping = "/proc/self/uid_map"
+    return os.geteuid() == 0 and (not os.path.exists(mapping) or read_text(mapping).split()[:2] == ["0", "0"])
 
 
 def _has_capability(number: int) -> bool:
-    effective = Path("/proc/self/status").read_bytes().partition(b"\nCapEff:")[2].split()[0]
+    effective = read_text("/proc/self/status").partition("\nCapEff:")[2].split()[0]
     return bool(int(effective, 16) >> number & 1)

@@ -2,8 +2,6 @@
 
 import functools
 import os
-import socket
-from pathlib import Path
 
 _TICK_SECONDS = 1 / os.sysconf("SC_CLK_TCK")
 _RESIDENT = (b"RssAnon:", b"RssShmem:", b"VmSwap:", b"VmPTE:")
@@ -11,6 +9,12 @@ _SHARE = (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:", b"VmPTE:")
 _VFORK_AND_CLONE = {"x86_64": (b"58", b"56"), "aarch64": (None, b"220")}
 _LENDING = 0x4100  # CLONE_VM and CLONE_VFORK
 _THREAD = 0x10000  # with this too, the child is no other process
+
+
+def read_text(path: str) -> str:
+    """One of the kernel's files. Importing pathlib for this would take as long as two cases."""
+    with open(path, errors="surrogateescape") as file:
+        return file.read()
 
 
 class Processes:
@@ -88,7 +92,7 @@ class Processes:
         if self._keeper is None:
             return 0
         try:
-            count = int(Path(f"/proc/{self._keeper}/net/sockstat").read_bytes().split()[2])
+            count = int(read_text(f"/proc/{self._keeper}/net/sockstat").split()[2])
         except (FileNotFoundError, ProcessLookupError):  # the sandbox has just died
             return 0
         return count and count * _socket_buffer_bytes()
@@ -132,5 +136,7 @@ def _size(table: bytes, keys: tuple[bytes, ...]) -> int:
 
 @functools.cache
 def _socket_buffer_bytes() -> int:
+    import socket
+
     with socket.socket(socket.AF_UNIX) as sample:
         return sample.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
