@@ -123,7 +123,7 @@ def _supervise(running: list["_Execution"], watch: _Watch) -> None:
     """Wait until all are done. Most are so soon that we need to wake only once, and not for their output."""
     first, last = running[0], running[-1]
     tick_seconds = first.meter.tick_seconds
-    watch.wait(_BRIEF_SECONDS)
+    watch.wait(_BRIEF_SECONDS if first is last else tick_seconds)
     for execution in running:
         if not execution.done:
             execution.watch_output()
