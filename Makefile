@@ -15,14 +15,20 @@ lint: .venv/test .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench
-	$(BIN)/python -m benchmarks
+# Every contender runs under the Python that bubblewrap's view has, and so does bubblet itself.
+bench: build/bench/ready
+	build/bench/bin/python -m benchmarks
+
+build/bench/ready: pyproject.toml
+	/usr/bin/python3 -m venv build/bench
+	build/bench/bin/pip install --quiet --editable '.[bench]'
+	touch $@
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/test .venv/lint .venv/bench: .venv/core
+.venv/test .venv/lint: .venv/core
 	$(BIN)/pip install --quiet --editable '.[$(@F)]'
 	touch $@

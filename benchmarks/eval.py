@@ -3,6 +3,7 @@
 python -m benchmarks.eval [HumanEval.jsonl.gz]
 """
 
+import json
 import os
 import statistics
 import subprocess
@@ -19,7 +20,8 @@ from bubblet.grading import evaluate
 from bubblet.runner import Runner
 
 PYTHON = "/usr/bin/python3"  # the one that bubblewrap's view has
-ROUNDS = 3
+ROUNDS = 7
+REPEATS = 10
 
 
 def with_bubblewrap(problems: Path) -> int:
@@ -36,29 +38,35 @@ def with_bubblewrap(problems: Path) -> int:
         return sum(pool.map(passes, enumerate(read(problems))))
 
 
-def with_command(problems: Path, mode: str) -> int:
+def with_command(mode: str, *files: Path) -> int:
     """The whole command, from starting Python to its exit."""
-    command = [sys.executable, "-m", "bubblet", "eval", problems, "--tests", mode, "--python", PYTHON]
+    command = [sys.executable, "-m", "bubblet", "eval", *files, "--tests", mode, "--python", PYTHON]
     return int(subprocess.run(command, capture_output=True, check=True).stdout.split()[0])
 
 
 def main() -> None:
     problems = Path(sys.argv[1]) if sys.argv[1:] else DATA / "humaneval/HumanEval.jsonl.gz"
-    total = len(read(problems))
-    with Runner(python=PYTHON) as runner:
+    rows = read(problems)
+    with Runner(python=PYTHON) as runner, tempfile.TemporaryDirectory() as folder:
+        samples = [{"task_id": row["task_id"], "completion": row["canonical_solution"]} for row in rows]
+        (repeated := Path(folder, "samples.json")).write_text(json.dumps(samples * REPEATS))
 
         def with_runner(mode: str) -> int:
             return evaluate(problems, runner=runner, mode=mode).passed
 
         with_runner("separate")  # starts the fork servers
-        ways = {"bubblewrap for each sample": partial(with_bubblewrap, problems)}
+        ways = {"bubblewrap for each sample": (partial(with_bubblewrap, problems), 1)}
         for mode in ("separate", "inline"):
-            ways[f"{mode}, runner already started"] = partial(with_runner, mode)
-            ways[f"{mode}, whole command"] = partial(with_command, problems, mode)
+            ways[f"{mode}, runner already started"] = partial(with_runner, mode), 1
+            ways[f"{mode}, whole command"] = partial(with_command, mode, problems), 1
+            ways[f"{mode}, the same, {REPEATS} times over"] = (
+                partial(with_command, mode, problems, repeated),
+                REPEATS,
+            )
         rates: dict[str, list[float]] = {name: [] for name in ways}
         for _ in range(ROUNDS):
-            for name, way in ways.items():
-                start = time.perf_counter()
+            for name, (way, repeats) in ways.items():
+                start, total = time.perf_counter(), len(rows) * repeats
                 if (passed := way()) != total:
                     raise SystemExit(f"{name}: only {passed} of {total} passed")
                 rates[name].append(total / (time.perf_counter() - start))

@@ -168,7 +168,8 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     results = {}
     with tempfile.TemporaryDirectory() as name, Runner(python=PYTHON) as runner:
-        print(f"{CORES} cores, Linux {os.uname().release}, profile {runner.profile}, {PYTHON}")
+        print(f"{CORES} cores, Linux {os.uname().release}, profile {runner.profile}, cases in {PYTHON}")
+        print(f"bubblet itself runs in {os.path.realpath(sys.executable)}")
         for work in (work for key, work in WORKS.items() if key in options.only):
             results[work.title] = throughput(runner, work, Path(name), options.rounds)
             show(work.title, results[work.title], work.cases)

@@ -10,8 +10,9 @@ import pytest
 
 from bubblet.confine import case, launcher
 from bubblet.errors import HostError, SandboxError
-from bubblet.runner import Runner, execution, forkserver, host
+from bubblet.runner import Runner, forkserver, host
 from bubblet.runner.sandbox import Sandbox
+from bubblet.runner.streams import Stream
 from tests.audit.weakening import weakened_copy, wrap
 from tests.conftest import need
 
@@ -40,7 +41,7 @@ def as_root():
 @pytest.fixture
 def output(monkeypatch):
     """Everything that any case writes from now on, even one whose result is thrown away."""
-    streams, start = [], execution._Stream.__init__
+    streams, start = [], Stream.__init__
 
     def recording(self, *arguments, **options):
         start(self, *arguments, **options)
@@ -50,7 +51,7 @@ def output(monkeypatch):
         unread = [os.read(copy, 4096) for _, copy in streams]  # every writer is gone, so this cannot block
         return b"".join([*(stream.content.getvalue() for stream, _ in streams), *unread])
 
-    monkeypatch.setattr(execution._Stream, "__init__", recording)
+    monkeypatch.setattr(Stream, "__init__", recording)
     yield written
     for _, copy in streams:
         os.close(copy)

@@ -50,7 +50,7 @@ REMOVALS = {
     "inert-locks": [skip("confine/launcher", "disarm_locks")],
     # HOME is an empty folder of the test's. The rest of the host stays out of sight.
     "hidden-host": [changed_root("root['mounts'][os.environ['HOME']] = (os.environ['HOME'], False)")],
-    "overlay": [wrap("confine/root", "_expose", "return original(*a[:3], False)")],
+    "overlay": [wrap("confine/root", "_expose", "return original(*a[:2], False)")],
     "read-only": [assign("confine/root", "_READ_ONLY", "k.MOUNT_ATTR_NOSUID")],
     "fresh-shm": [changed_root("del root['links']['/dev/shm']; root['volumes']['/dev/shm'] = 'mode=777'")],
     # The server would wait for the namespace to have no sockets, which a shared one always has.
@@ -88,7 +88,7 @@ REMOVALS = {
     "socket-collection": [skip("confine/server", "_Server.collect_sockets")],
     "scratch-size": [_without_option("size")],
     "scratch-inodes": [_without_option("nr_inodes")],
-    "output-cap": [wrap("runner/execution", "_Stream.__init__", "original(a[0], 1 << 20, *a[2:], **kw)")],
+    "output-cap": [wrap("runner/streams", "Stream.__init__", "original(a[0], 1 << 20, *a[2:], **kw)")],
     "pids-max": [wrap("confine/cgroups", "Cgroup.begin", "return original(a[0], a[1], 4096)")],
     "memory-limit": [wrap("confine/cgroups", "Cgroup.begin", "return original(a[0], 1 << 30, a[2])")],
     "cpu-account": [

@@ -1,7 +1,6 @@
 """Supervising running cases: feeding them, draining them, timing them, and naming the outcome."""
 
 import functools
-import io
 import os
 import select
 import shutil
@@ -22,13 +21,13 @@ from bubblet.runner.forkserver import ServerDiedError, fields_of
 from bubblet.runner.meters import CgroupMeter, ProcMeter, Usage
 from bubblet.runner.procfs import Processes
 from bubblet.runner.programs import Job
+from bubblet.runner.streams import Stream, Watch
 
 _TRIES = 3
 _SETUP_SECONDS = 300  # only for a host that has stalled
 _WALL_STRETCH = 10  # however busy the host, a case ends within this many times its wall limit
 _BRIEF_SECONDS = 0.005
 _STALL_SECONDS = 0.25
-_CHUNK_BYTES = 1 << 16
 _LIMITS = ("cpu_seconds", "wall_seconds", "memory_bytes", "processes", "output_bytes", "disk_bytes")
 _OUTCOMES = {  # of the limits that end a case, the first that it hit names the outcome
     "memory_bytes": Outcome.MEMORY_LIMIT,
@@ -48,29 +47,6 @@ class Steering:
         None  # gets the seccomp listener and the case's /proc
     )
     frozen: bool = field(default=False, init=False)  # whether the pause has been passed on
-
-
-class _Watch:
-    """Descriptors, and what to do when each is readable."""
-
-    def __init__(self) -> None:
-        self._events = select.poll()
-        self._handlers: dict[int, Callable[[int], None]] = {}
-
-    def add(self, fd: int, handler: Callable[[int], None]) -> None:
-        self._handlers[fd] = handler
-        self._events.register(fd, select.POLLIN)
-
-    def remove(self, fd: int) -> None:
-        del self._handlers[fd]
-        self._events.unregister(fd)
-
-    def wait(self, timeout_seconds: float) -> None:
-        for fd, event in self._events.poll(timeout_seconds * 1000):
-            self._handlers[fd](event)
-
-    def close(self) -> None:
-        self._handlers.clear()  # they refer back to us, and the output must not wait for a collection
 
 
 def execute(cells: Sequence[Cell], jobs: Sequence[tuple[Job, bytes]], steering: Steering) -> list[Case]:
@@ -93,7 +69,7 @@ def execute(cells: Sequence[Cell], jobs: Sequence[tuple[Job, bytes]], steering: 
 
 
 def _attempt(cells: Sequence[Cell], jobs: Sequence[tuple[Job, bytes]], steering: Steering) -> list[Case]:
-    watch, owned, running = _Watch(), Descriptors(), []
+    watch, owned, running = Watch(), Descriptors(), []
     try:
         for number, (job, stdin) in enumerate(jobs):
             running.append(_Execution(cells[number], job, stdin, steering, watch, owned))
@@ -119,7 +95,7 @@ def _start(running: list["_Execution"]) -> None:
         running[1].start([second_reads, second_writes])
 
 
-def _supervise(running: list["_Execution"], watch: _Watch) -> None:
+def _supervise(running: list["_Execution"], watch: Watch) -> None:
     """Wait until all are done. Most are so soon that we need to wake only once, and not for their output."""
     first, last = running[0], running[-1]
     tick_seconds = first.meter.tick_seconds
@@ -138,47 +114,17 @@ def _supervise(running: list["_Execution"], watch: _Watch) -> None:
                 execution.tick(now)
 
 
-class _Stream:
-    """A pipe from the program, of which at most `limit` bytes are kept."""
-
-    def __init__(self, limit: int, owned: Descriptors, *, for_other_user: bool) -> None:
-        # We keep the writing end too, so that its closing does not wake us.
-        self.reader, self.writer = ends = os.pipe()
-        owned += ends
-        os.set_blocking(self.reader, False)  # the program can open this end too, and empty it before we read
-        if for_other_user:
-            os.fchmod(self.writer, 0o666)  # or it could not open /dev/stdout
-        self.content = io.BytesIO()  # hands its bytes over without a copy
-        self.room = limit
-
-    def drain(self) -> bool:
-        """Read once. True if there may be more."""
-        try:
-            chunk = os.read(self.reader, _CHUNK_BYTES)
-        except BlockingIOError:
-            return False
-        if self.room > 0:
-            self.content.write(chunk[: self.room])
-        self.room -= len(chunk)
-        return self.room >= 0 and len(chunk) == _CHUNK_BYTES
-
-    def finish(self) -> bytes:
-        while self.drain():
-            pass
-        return self.content.getvalue()
-
-
 class _Execution:
     def __init__(
-        self, cell: Cell, job: Job, stdin: bytes, steering: Steering, watch: _Watch, owned: Descriptors
+        self, cell: Cell, job: Job, stdin: bytes, steering: Steering, watch: Watch, owned: Descriptors
     ) -> None:
         self.cell, self.job, self.steering, self.watch, self.owned = cell, job, steering, watch, owned
         self.stdin = owned.add(sealed_file([stdin]))
         self.server = cell.server(job.template)
         self.cgroup = cell.cgroup(job.limits)
         self.meter = CgroupMeter(self.cgroup) if self.cgroup else ProcMeter(job.limits)
-        self.stdout = _Stream(job.limits.output_bytes, owned, for_other_user=cell.policy.own_uids)
-        self.stderr = _Stream(job.limits.output_bytes, owned, for_other_user=cell.policy.own_uids)
+        self.stdout = Stream(job.limits.output_bytes, owned, for_other_user=cell.policy.own_uids)
+        self.stderr = Stream(job.limits.output_bytes, owned, for_other_user=cell.policy.own_uids)
         self.done: tuple[Any, ...] | None = None
         self.hit: set[str] = set()
         self.killed = False
@@ -289,7 +235,7 @@ class _Execution:
         self.done = self.server.expect(wire.DONE)
         self.watch.remove(self.server.control.fileno())
 
-    def _on_output(self, stream: _Stream, _: int) -> None:
+    def _on_output(self, stream: Stream, _: int) -> None:
         stream.drain()
         if stream.room < 0:
             self.watch.remove(stream.reader)
