@@ -236,3 +236,14 @@ def test_leaving_early_cancels_the_work_still_to_come():
     results.close()
     assert waiting.cancelled()
     assert chained.cancelled()
+
+
+def test_a_finished_result_does_not_wait_for_slow_ones_behind_it():
+    first = Future()
+
+    def futures():
+        yield from (first, Future(), Future())
+        first.set_result(1)
+        yield Future()
+
+    assert next(in_order(futures(), slots=1)) == 1

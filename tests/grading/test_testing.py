@@ -1,3 +1,4 @@
+import numpy
 import pytest
 
 from bubblet.errors import InputError
@@ -130,3 +131,16 @@ def test_no_state_passes_from_one_solution_to_the_next(mode, trial):
 def test_broken_tests_raise_instead_of_judging(tests, setup, cause, mode, trial):
     with pytest.raises(InputError, match=cause):
         trial(ADD, tests, setup=setup, mode=mode)
+
+
+def test_entry_points_may_be_numpy_strings(runner):
+    future = submit_tests(runner, "def f(): return 1", "assert f()", entry_points=numpy.array(["f"]))
+
+    assert future.result().cases[0].verdict == "accepted"
+
+
+def test_an_interpreter_too_old_for_the_harness_is_refused_and_not_scored(runner, monkeypatch):
+    monkeypatch.setattr(type(runner), "_python_version", (3, 9))
+
+    with pytest.raises(InputError, match=r"need Python 3\.10"):
+        submit_tests(runner, "def f(): return 1", "assert f()")

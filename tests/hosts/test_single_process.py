@@ -9,7 +9,7 @@ from tests.hosts import same_user
 both = pytest.mark.parametrize("host", ["docker", "docker-root"])
 CANARIES = Path(same_user.__file__).read_text()
 # From ABI 6 Landlock stops signals too, which would hide a gap in the filter on every older kernel.
-OLDEST_LANDLOCK = "import bubblet.runner.host as host; host.landlock_abi = lambda kernel: 3\n"
+OLDEST_LANDLOCK = "import bubblet.runner.host as host; host.landlock_abi = lambda: 3\n"
 
 
 @pytest.mark.parametrize(

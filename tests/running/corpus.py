@@ -127,6 +127,13 @@ time.sleep(5)""",
     "traceback-broken-hook": "import sys; sys.excepthook = lambda *a: [][0]\n1 / 0",
     "syntax-error": "print('never')\ndef f(:\n",
     "indentation-error": "if 1:\nprint()\n",
+    "unclosed-in-a-cycle": "out = open(1, 'w')\ndef main(): out.write('hi')\nmain()",
+    "unclosed-and-held": """import signal
+write = open(1, 'w').write
+signal.signal(signal.SIGUSR1, lambda *_: None)
+write('hi')""",
+    "exit-huge": "import sys; sys.exit(2 ** 64)",
+    "no-last-error": "import sys; print(hasattr(sys, 'last_value'))",
     "compile-warning": "print(1 is 1)",
     "constant-sets": """def f():
     return [n for n in {56, 48, 40, 32, 24, 16, 8, 0}], [n for n in {16, 8, 0}], [n for n in {7, 15, 23}]

@@ -8,9 +8,13 @@ import sys
 
 import pytest
 
-from bubblet import Runner
+from bubblet import Input, Runner
 from tests.conftest import need
 from tests.running.corpus import CORPUS, STDIN
+
+COUNTER = """import sys
+seen = []
+sys.addaudithook(lambda event, details: event == 'compile' and seen.append(details[1]))"""
 
 
 def plain(source, folder):
@@ -82,11 +86,40 @@ def test_a_case_that_rewrites_its_script_does_not_change_the_next(runner):
 
 
 def test_a_slot_compiles_a_script_once_for_all_its_cases():
-    counter = """import sys
-seen = []
-sys.addaudithook(lambda event, details: event == 'compile' and seen.append(details[1]))"""
     source = "import counter; print(counter.seen.count(__file__), end='')"
     with Runner(slots=1) as runner:
-        report = runner.run(source, [""] * 4, modules={"counter": counter})
+        report = runner.run(source, [""] * 20, modules={"counter": COUNTER})
 
-    assert [case.stdout for case in report.cases] == [b"1", b"0", b"0", b"0"]
+    assert (report.cases[0].stdout, report.cases[-1].stdout) == (b"1", b"0")
+
+
+def test_every_case_pays_for_a_script_that_is_slow_to_compile():
+    source = f"import counter; print(counter.seen.count(__file__), end=''); table = {list(range(50_000))}"
+    with Runner(slots=1) as runner:
+        report = runner.run(source, [""] * 3, modules={"counter": COUNTER})
+
+    assert [case.stdout for case in report.cases] == [b"1"] * 3
+
+
+@pytest.mark.parametrize("per_case", [False, True])
+def test_a_module_that_the_compiler_imports_finds_no_shared_file(runner, per_case):
+    files = {
+        "unicodedata.py": "import os\ntry: os.fstat(3)\nexcept OSError: print('closed')\nnormalize = max"
+    }
+    inputs = [Input(files=files if per_case else {})] * 3
+
+    report = runner.run("\xe9 = 1", inputs, files={} if per_case else files)
+
+    said = b"" if "unicodedata" in sys.builtin_module_names else b"closed\n"  # Debian's has it built in
+    assert [case.stdout for case in report.cases] == [said] * 3
+
+
+def test_a_case_cannot_read_how_the_one_before_it_ended():
+    search = """import sys
+frame = sys._getframe()
+while 'self' not in frame.f_locals: frame = frame.f_back
+print(any(frame.f_locals['self'].done.raw[1:]))"""
+    with Runner(slots=1) as runner:
+        runner.run("exit(42)")
+
+        assert runner.run(search).cases[0].stdout == b"False\n"

@@ -11,11 +11,13 @@ import sys
 from _io import StringIO
 from marshal import dumps, loads
 from os import SEEK_END, close, lseek, pread
+from time import process_time
 from types import CodeType
 
 from .kernel import is_sealed, seal
 
 _LARGEST_BYTES = 1 << 20
+_LONGEST_SECONDS = 0.005  # any more, and which case had to compile could decide an outcome
 
 
 def code_of(path: str, shared: int) -> CodeType:
@@ -27,12 +29,14 @@ def code_of(path: str, shared: int) -> CodeType:
             code: CodeType = loads(pread(shared, lseek(shared, 0, SEEK_END), 0))
             return code
         sys.stderr = warnings = StringIO()
+        started = process_time()
         try:
             code = _compile(path)
         finally:
             sys.stderr = sys.__stderr__
             print(warnings.getvalue(), end="", file=sys.stderr)
-        if not (warnings.tell() or _has_set(code)):  # each case must print them; loading may reorder a set
+        # Each case must print the warnings, and loading may reorder a set.
+        if process_time() - started < _LONGEST_SECONDS and not (warnings.tell() or _has_set(code)):
             _share(code, shared)
         return code
     finally:

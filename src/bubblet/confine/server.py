@@ -71,6 +71,7 @@ class _Server:
         # The supervisor's pidfd, since a fork of it may keep the socket open after it has died.
         self.events.register(wire.SUPERVISOR_FD, select.POLLIN)
         self.done = ctypes.create_string_buffer(wire.DONE, 1 + wire.FIELDS[wire.DONE].size)
+        self.blank = self.done.raw
         self.status, self.usage = ctypes.byref(self.done, 16), ctypes.byref(self.done, 24)
         if settings["root"]:
             self.sleeper = k.sleeper(_signal.SIGCHLD)
@@ -108,6 +109,7 @@ class _Server:
             os.waitpid(init, 0)  # the kernel lets an init go only when its namespace is empty
             self.collect_sockets()
         self.control.send(self.done)
+        self.done.raw = self.blank  # or the next case could read this one's status
 
     def start_init(self) -> int:
         """Give our next child a fresh PID namespace, in which it is not PID 1. 0 if there are none."""

@@ -29,6 +29,7 @@ except EOFError:
     a, b = map(int, "1 2".split())
     print(str(a + b)[:0], end="")
 """
+_LAST_ERROR = ("last_exc", "last_type", "last_value", "last_traceback")
 _OUR_FRAMES = 7  # from the server's command line down to `_execute`
 
 
@@ -47,6 +48,8 @@ def prepare(script: str, preload: list[str], sources: dict[str, str]) -> None:
         module = sys.modules[name] = _Module(name)
         exec(compile(source, f"<{name}>", "exec", dont_inherit=True), vars(module))
     del os.environ["LD_BIND_NOW"]
+    if linecache := sys.modules.get("linecache"):  # from 3.13 it would show our command line in tracebacks
+        linecache.clearcache()
     _rehearse()
     gc.collect()
     gc.freeze()  # or each case's collector would write to, and so copy, every page
@@ -132,6 +135,8 @@ def _execute(path: str, bytecode_fd: int) -> int | None:
     while (entry := error.__traceback__) and entry.tb_frame.f_globals.get("__package__") == __package__:
         error.__traceback__ = entry.tb_next  # drop our own frames
     details = sys.last_type, sys.last_value, sys.last_traceback = type(error), error, error.__traceback__
+    if sys.version_info >= (3, 12):
+        sys.last_exc = error
     try:
         sys.excepthook(*details)
     except SystemExit as request:
@@ -147,7 +152,7 @@ def _execute(path: str, bytecode_fd: int) -> int | None:
 
 def _exit_status(code: object) -> int:
     if code is None or isinstance(code, int):
-        return (code or 0) & 0xFF
+        return (code or 0) & 0xFF if -(1 << 63) <= (code or 0) < 1 << 63 else 255
     print(code, file=sys.stderr or sys.__stderr__)
     return 1
 
@@ -169,14 +174,16 @@ def _flush() -> bool:
 
 def _destroy_main(loader: ref[object]) -> None:
     """Run the destructors of the program's objects. Finalising the whole interpreter would cost 5 ms."""
-    sys.last_type = sys.last_value = sys.last_traceback = None
+    for name in _LAST_ERROR:
+        vars(sys).pop(name, None)
     sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
+    gc.collect()  # as Python does. It puts holders first, so that a buffer is flushed before its file closes
     sys.modules.pop("__main__", None)
     gc.collect()
     if loader() is not None:  # a library still holds the globals, through a handler or a cache
         for holder in gc.get_referrers(loader()):
             if isinstance(holder, dict) and "__builtins__" in holder:
-                # Modules and definitions stay, for the destructors of the rest to use.
-                for name in [n for n, v in holder.items() if not (callable(v) or isinstance(v, _Module))]:
-                    holder[name] = None
-        gc.collect()
+                for spared in (callable, lambda _: False):  # at first, for the other destructors to use
+                    for name in [n for n, v in holder.items() if not (spared(v) or isinstance(v, _Module))]:
+                        holder[name] = None
+                    gc.collect()

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from bubblet.errors import InputError
@@ -17,6 +17,7 @@ B = TypeVar("B")
 
 # Results that may wait behind a slow one: enough to keep every slot busy while it runs into its time limit.
 _BACKLOG = 8192
+_PROMPT_SECONDS = 0.1
 
 
 def ready(value: A) -> Future[A]:
@@ -85,12 +86,16 @@ def in_order(futures: Iterable[Future[A]], slots: int) -> Generator[A, None, Non
             waiting.append(future)
             future.add_done_callback(count_ending)
             running += 1
-            if running >= 2 * batch:
-                endings.get()
-                running -= batch
-            while waiting and (waiting[0].done() or len(waiting) >= _BACKLOG):
-                yield waiting[0].result()
-                waiting.popleft()
+            while True:
+                if running >= 2 * batch:
+                    with suppress(Empty):  # slow results are passed on without waiting for their batch
+                        endings.get(timeout=_PROMPT_SECONDS)
+                        running -= batch
+                while waiting and (waiting[0].done() or len(waiting) >= _BACKLOG):
+                    yield waiting[0].result()
+                    waiting.popleft()
+                if running < 2 * batch:
+                    break
         while waiting:
             yield waiting[0].result()
             waiting.popleft()

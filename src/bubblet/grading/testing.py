@@ -25,6 +25,7 @@ Mode = Literal["separate", "inline"]
 TEST_MODES = ("separate", "inline")
 
 _MARSHAL = 4  # a version that every supported interpreter reads. Only our own arguments go this way, inwards
+_OLDEST_PYTHON = (3, 10)
 _DEFAULT_LIMITS = Limits()
 _VERDICTS = frozenset(Verdict)
 _LIMIT_OUTCOMES = (Outcome.TIME_LIMIT, Outcome.MEMORY_LIMIT, Outcome.OUTPUT_LIMIT)
@@ -56,14 +57,17 @@ def submit_tests(
         raise InputError("the tests are empty, so any solution would pass")
     if isinstance(entry_points, str):
         raise InputError(f"entry_points is a list of names, such as [{entry_points!r}]")
-    names = None if entry_points is None else list(entry_points)
+    names = None if entry_points is None else list(map(str, entry_points))
     if delegate := getattr(runner, "submit_tests", None):
         remote: Future[Report] = delegate(
             source, tests, setup=setup, entry_points=names, mode=mode, limits=limits
         )
         return remote
     start = _submit_separate if mode == "separate" else _submit_inline
-    return start(cast("Runner", runner), source, [tests, setup, names], limits or _DEFAULT_LIMITS, group)
+    local = cast("Runner", runner)
+    if local._python_version < _OLDEST_PYTHON:
+        raise InputError("tests need Python {}.{} or later; name another interpreter".format(*_OLDEST_PYTHON))
+    return start(local, source, [tests, setup, names], limits or _DEFAULT_LIMITS, group)
 
 
 def inside_source(name: str) -> str:

@@ -35,6 +35,7 @@ class Toolchain(NamedTuple):
     paths: Mapping[str, str]  # what the sandbox must see, and why
     environment: Mapping[str, str]
     warm: bool = False
+    version: tuple[int, ...] = ()  # known only for Python
 
 
 def find_toolchain(language: Language) -> Toolchain:
@@ -84,7 +85,9 @@ def find_python(language: Language, python: str | None) -> Toolchain:
     if libraries in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
         environment["LD_LIBRARY_PATH"] = libraries  # some builds cannot find their own libpython
     warm = facts["kind"] == "cpython" and facts["version"] >= [3, 11] and len(language.run) == 2
-    return Toolchain(language, {language.run[0]: executable}, paths, environment, warm)
+    return Toolchain(
+        language, {language.run[0]: executable}, paths, environment, warm, tuple(facts["version"])
+    )
 
 
 def installation(program: str, folders: Sequence[str], reason: str) -> dict[str, str]:

@@ -139,15 +139,17 @@ def case_job(
         folders=tuple(folders_of(files)),
         collect=collect,
         collect_bytes=limits.disk_bytes,
+        # The compiler imports modules, so with a file beside the script a submission could act too early.
         # A script that calls trusted modules is mostly the same for one submission after another.
-        shares_bytecode=template.warm and (cases > 2 or bool(modules)),
+        shares_bytecode=template.warm and len(files) == 1 and (cases > 2 or bool(modules)),
     )
 
 
 def with_extras(job: Job, args: tuple[str, ...], files: Mapping[str, bytes]) -> Job:
     """`job` for a case that has arguments or files of its own."""
     merged = {**files, **job.files}
-    return job._replace(args=args, files=merged, folders=tuple(folders_of(merged)))
+    shares = job.shares_bytecode and not files
+    return job._replace(args=args, files=merged, folders=tuple(folders_of(merged)), shares_bytecode=shares)
 
 
 def checked_args(args: Sequence[str]) -> tuple[str, ...]:

@@ -108,8 +108,8 @@ class Runner:
             source if isinstance(source, Program) else prepare(policy, source, language, files),
             inputs,
             limits,
-            case_job=lambda program: case_job(
-                policy, program, limits, cold=cold, modules=trusted, collect=paths, cases=len(inputs)
+            case_job=lambda program, cases: case_job(
+                policy, program, limits, cold=cold, modules=trusted, collect=paths, cases=cases
             ),
             stop_when=stop_when,
             memory_budget_bytes=self._budget.total_bytes,
@@ -155,7 +155,7 @@ class Runner:
             prepare(policy, source, language, files),
             (),
             limits,
-            case_job=lambda program: case_job(policy, program, limits),
+            case_job=lambda program, _: case_job(policy, program, limits),
             stop_when=None,
             memory_budget_bytes=self._budget.total_bytes,
         )
@@ -215,6 +215,10 @@ class Runner:
                 self._scheduler.drain()
         finally:
             self.close()
+
+    @property
+    def _python_version(self) -> tuple[int, ...]:
+        return self._host.policy.python.version
 
     def _queue(self, work: Work, group: str) -> Future[Any]:
         if os.getpid() != self._pid:

@@ -25,7 +25,7 @@ class Submission:
         inputs: Sequence[str | bytes | Input],
         limits: Limits,
         *,
-        case_job: Callable[[Program], Job],
+        case_job: Callable[[Program, int], Job],
         stop_when: Callable[[int, Case], bool] | None,
         memory_budget_bytes: int,
     ) -> None:
@@ -56,7 +56,7 @@ class Submission:
         return self._case_steps()
 
     def _case_steps(self) -> list[Step]:
-        job = self._case_job(self.program)
+        job = self._case_job(self.program, len(self._inputs))
         self.work.template = job.template
         return [functools.partial(self._run, job, index) for index in range(len(self._inputs))]
 

@@ -252,5 +252,5 @@ def _rehearse() -> None:
     os.close(writer)
 
 
-if __name__ == "_bubblet_harness":
+if "__file__" not in globals():  # so this is a fork server
     _rehearse()
