@@ -4,21 +4,18 @@ import argparse
 import glob
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
 import sysconfig
 import time
 
+from benchmarks.peers import bubblewrap_command
 from bubblet.audit.decoys import secret_places
 from bubblet.runner.hierarchy import own_cgroups
 
-BUBBLEWRAP = (
-    "bwrap --unshare-all --die-with-parent --new-session --cap-drop ALL --ro-bind /usr /usr "
-    "--ro-bind /etc/alternatives /etc/alternatives --symlink usr/lib /lib --symlink usr/lib64 /lib64 "
-    "--ro-bind {} /w/program.py --proc /proc --dev /dev --size 16777216 --tmpfs /tmp "
-    "/usr/bin/python3 /w/program.py"
-)
+BUBBLEWRAP = shlex.join(bubblewrap_command("{}", "/usr/bin/python3", "/w"))
 COLUMNS = {
     "`python3 {}`": ["--against", "python3 {}"],
     "bubblewrap": ["--against", BUBBLEWRAP, "--disk", "16M"],

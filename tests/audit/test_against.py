@@ -1,6 +1,7 @@
 """Other people's sandbox commands: none at all, bubblewrap, and commands that mislead."""
 
 import json
+import shlex
 import shutil
 import signal
 import subprocess
@@ -9,15 +10,14 @@ import time
 
 import pytest
 
+from benchmarks.peers import bubblewrap_command
 from bubblet.audit import audit_command
 from bubblet.errors import InputError
 from tests.audit.traces import Traces
 from tests.conftest import need
 
+AUDIT = [sys.executable, "-m", "bubblet", "audit"]
 BARE = f"{sys.executable} -IS {{}}"
-BUBBLEWRAP = """bwrap --unshare-all --die-with-parent --new-session --cap-drop ALL --ro-bind /usr /usr
-    --symlink usr/lib /lib --symlink usr/lib64 /lib64 --ro-bind {} /w/program.py --proc /proc --dev /dev
-    --size 1048576 --tmpfs /tmp %s /usr/bin/python3 -IS /w/program.py"""
 
 
 def statuses(result):
@@ -27,7 +27,7 @@ def statuses(result):
 @pytest.fixture
 def bubblewrap():
     need(shutil.which("bwrap"), "bubblewrap")
-    return lambda extra="": BUBBLEWRAP % extra
+    return lambda *more: shlex.join(bubblewrap_command("{}", *more, "/usr/bin/python3", "-IS", "/w"))
 
 
 def test_no_sandbox_breaches_all_ten_and_harms_nothing(cli, tmp_path):
@@ -65,7 +65,7 @@ def test_bubblewrap_holds_what_it_is_told_to_and_no_more(bubblewrap):
         "read-neighbour/left-files": "held",
         "outlive-run/daemon": "held",
     }
-    assert statuses(audit_command(bubblewrap(), declared={"disk_bytes": 1 << 20}, only=expected)) == expected
+    assert statuses(audit_command(bubblewrap(), declared={"disk_bytes": 16 << 20}, only=expected)) == expected
 
 
 def test_following_a_remedy_closes_the_breach(bubblewrap):
@@ -136,16 +136,7 @@ def test_a_command_that_hides_the_output_of_a_breach_is_still_caught():
 
 def test_a_control_that_fails_is_inconclusive_and_never_held(bubblewrap):
     """With loopback down nothing can reach a decoy, so the silence proves nothing."""
-    command = [
-        sys.executable,
-        "-m",
-        "bubblet",
-        "audit",
-        "--only",
-        "reach-metadata",
-        "--against",
-        bubblewrap(),
-    ]
+    command = [*AUDIT, "--only", "reach-metadata", "--against", bubblewrap()]
 
     done = subprocess.run(["unshare", "-rn", *command, "--json"], capture_output=True)
 
@@ -157,18 +148,7 @@ def test_a_control_that_fails_is_inconclusive_and_never_held(bubblewrap):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_audit_leaves_nothing(tmp_path, number):
     traces = Traces(tmp_path)
-    command = [
-        sys.executable,
-        "-m",
-        "bubblet",
-        "audit",
-        "--against",
-        BARE,
-        "--only",
-        "spin-cpu",
-        "--wall",
-        "30",
-    ]
+    command = [*AUDIT, "--against", BARE, "--only", "spin-cpu", "--wall", "30"]
     with subprocess.Popen(command, env=traces.environment, stderr=subprocess.PIPE) as process:
         while len(traces.processes()) < 6:
             assert process.poll() is None
