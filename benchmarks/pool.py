@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from benchmarks.service import ROUNDS, SUBMISSIONS, WARM_UP, compare, latency
 from benchmarks.serving import free_port, start_broker, start_service, start_worker
-from bubblet.remote import Client
+from bubblet import Client
 
 
 def project(core_seconds):

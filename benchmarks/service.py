@@ -6,8 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.serving import start_service
+from bubblet import Client
 from bubblet.grading.futures import in_order
-from bubblet.remote import Client
 from bubblet.runner import Runner
 
 SOURCE = "print(sum(map(int, input().split())))"

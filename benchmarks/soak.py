@@ -18,13 +18,13 @@ from pathlib import Path
 import httpx2
 
 from benchmarks.serving import descendants, start_service, until
+from bubblet import Client
 from bubblet.audit import Status, audit
 from bubblet.audit.examiner import examiner
 from bubblet.audit.probes import PROBES
 from bubblet.audit.walls import runner_walls
 from bubblet.grading.futures import in_order
 from bubblet.policy.inventory import ITEMS
-from bubblet.remote import Client
 from bubblet.service.tokens import add_token
 
 HOUR = 36_000

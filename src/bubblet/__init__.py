@@ -1,7 +1,7 @@
 """Run programs that nobody has read: confined, fast, and audited on your own host.
 
-The names here are the public API. Each is imported when it is first used, so `import bubblet` is cheap
-and works on any system.
+The public names are those in `__all__` here and in `bubblet.audit`, `bubblet.grading` and `bubblet.reward`.
+Those here are imported when first used, so `import bubblet` is cheap and works on any system.
 """
 
 import importlib
@@ -9,17 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bubblet.errors import BubbletError, HostError, InputError, LanguageError, SandboxError
-    from bubblet.grading import Comparison, compare, evaluate, grade, judge
     from bubblet.model import Case, Input, Limits, Outcome, Report, Verdict
-    from bubblet.remote import Client
+    from bubblet.remote.client import Client
     from bubblet.runner import Census, Program, Runner, run
     from bubblet.runner.sandbox import Attempt, Sandbox, Trace
 
 _HOMES = {
     "errors": ("BubbletError", "HostError", "InputError", "LanguageError", "SandboxError"),
     "model": ("Case", "Input", "Limits", "Outcome", "Report", "Verdict"),
-    "grading": ("Comparison", "compare", "evaluate", "grade", "judge"),
-    "remote": ("Client",),
+    "remote.client": ("Client",),
     "runner": ("Census", "Program", "Runner", "run"),
     "runner.sandbox": ("Attempt", "Sandbox", "Trace"),
 }
@@ -30,7 +28,6 @@ __all__ = [
     "Case",
     "Census",
     "Client",
-    "Comparison",
     "HostError",
     "Input",
     "InputError",
@@ -44,10 +41,6 @@ __all__ = [
     "SandboxError",
     "Trace",
     "Verdict",
-    "compare",
-    "evaluate",
-    "grade",
-    "judge",
     "run",
 ]
 

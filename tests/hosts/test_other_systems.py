@@ -66,7 +66,7 @@ def test_a_command_that_runs_locally_says_that_it_needs_linux(elsewhere, command
 def test_the_client_works_and_running_locally_says_that_it_needs_linux(elsewhere, service):
     script = """
 import bubblet, bubblet.reward
-from bubblet.remote import Client
+from bubblet import Client
 with Client(sys.argv[1]) as client:
     print(client.run("print(int(input()) + 1)", ["41"]).cases[0].stdout)
     tests = ["assert f() == 1", "assert f() == 2"]

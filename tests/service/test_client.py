@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.serving import free_port, until
+from bubblet import Client
 from bubblet.errors import InputError, LanguageError, SandboxError
 from bubblet.grading import submit_tests
 from bubblet.model import Input, Limits
-from bubblet.remote import Client
 from bubblet.remote.submission import Submission
 from bubblet.service.ceilings import Ceilings
 from bubblet.service.schema import read_submission
@@ -93,7 +93,7 @@ def test_it_needs_neither_linux_nor_the_server_extra(local):
     missing = ["fcntl", "resource", "ctypes", "pyseccomp", "fastapi", "pydantic", "nats", "bubblet.runner"]
     script = f"""import sys
 sys.modules.update(dict.fromkeys({missing}))
-from bubblet.remote import Client
+from bubblet import Client
 with Client({local.url.replace("//", f"//me:{local.token}@")!r}) as client:
     print(client.run("print(6 * 7)").cases[0].stdout)"""
 

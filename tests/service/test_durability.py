@@ -24,8 +24,8 @@ from benchmarks.serving import (
     survivors,
     until,
 )
+from bubblet import Client
 from bubblet.errors import InputError
-from bubblet.remote import Client
 from bubblet.service.store import Store
 from tests.conftest import need
 from tests.service.programs import SLEEP, SUM, Api

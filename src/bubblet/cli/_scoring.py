@@ -53,7 +53,7 @@ def open_backend(server: str | None, runner_settings: dict[str, Any]) -> Abstrac
         return Runner(**runner_settings)
     if runner_settings:
         raise InputError(f"with --server, the service decides {', '.join(runner_settings)}; leave it out")
-    from bubblet.remote import Client
+    from bubblet.remote.client import Client
 
     return Client(server)
 

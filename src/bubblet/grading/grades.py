@@ -18,7 +18,7 @@ from bubblet.grading.comparison import answered, failed, judge_case, one_line
 from bubblet.grading.files import accessing, files_under
 from bubblet.grading.futures import in_order, ready, then
 from bubblet.grading.problem import Problem
-from bubblet.model import MIB, Case, Limits, Outcome, Report, Verdict
+from bubblet.model import MIB, Case, Input, Limits, Outcome, Report, Verdict
 
 NOT_GRADED = "not_graded"
 _SOURCE_BYTES = 16 * MIB
@@ -164,7 +164,9 @@ class _Grader:
         self._problem = problem
         self._language = language
         self._stop_early = stop_early
-        self._inputs = [case.as_input() for case in problem.cases]
+        self._inputs = [
+            Input(case.input, case.args, case.files) for case in problem.cases
+        ]  # never the answer
         self._checker = problem.checker and CompiledChecker(runner, problem.checker)
 
     def submit(self, path: str, named: bool) -> Future[Grade]:

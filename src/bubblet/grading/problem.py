@@ -11,7 +11,7 @@ from bubblet.errors import InputError
 from bubblet.grading.checker import Checker
 from bubblet.grading.comparison import DEFAULT_COMPARISON, Comparison
 from bubblet.grading.files import files_under, read_bytes
-from bubblet.model import MIB, Input, Limits
+from bubblet.model import MIB, Limits
 
 _REFUSED_TYPES = ("interactive", "multi-pass", "submit-answer")
 _ANSWER_SUFFIXES = (".ans", ".out")  # in order of preference
@@ -34,10 +34,6 @@ class ProblemCase:
     checker_args: Sequence[str] = ()
     args: Sequence[str] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
-
-    def as_input(self) -> Input:
-        """What a program is given: never the answer."""
-        return Input(self.input, self.args, self.files)
 
 
 @dataclass(frozen=True)
