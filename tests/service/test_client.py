@@ -71,6 +71,17 @@ def test_cancelling_a_future_cancels_the_run(client, local):
     until(lambda: local.get("/v1/runs").json()["runs"][0]["status"] == "cancelled", "the cancellation", 10)
 
 
+def test_leaving_the_block_waits_unless_by_an_exception(local):
+    with Client(local.url, local.token) as client:
+        awaited = client.submit(f"import time; time.sleep(0.2); {SUM}", ["1 2"])
+    with pytest.raises(KeyboardInterrupt), Client(local.url, local.token) as client:
+        abandoned = client.submit(SLEEP)
+        raise KeyboardInterrupt
+
+    assert awaited.result(0).cases[0].stdout == b"3\n"
+    assert abandoned.cancelled()
+
+
 def test_errors_are_a_runners_errors(client, local):
     with pytest.raises(LanguageError, match="cobol"):
         client.run(SUM, language="cobol")
@@ -80,6 +91,8 @@ def test_errors_are_a_runners_errors(client, local):
         client.run(SUM, "1 2")
     with pytest.raises(InputError, match="text or bytes"):
         client.run(SUM, [12])
+    with pytest.raises(InputError, match="has its files already"):
+        client.run(client.compile(SUM), files={"more": ""})
     with pytest.raises(InputError, match="unknown or was revoked"):
         Client(local.url, "wrong")
     with pytest.raises(InputError, match="must look like"):

@@ -6,11 +6,10 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePath
-from types import MappingProxyType
 from typing import Any, Literal, Self
 
 import httpx2
@@ -22,7 +21,6 @@ from bubblet.remote.submission import Submission, Tests
 
 StopWhen = Callable[[int, Case], bool]
 
-_NO_FILES: Mapping[str, str | bytes] = MappingProxyType({})
 _MOST_REQUESTS = 256
 # The service answers within a second even if the run goes on, which is how soon a cancellation is noticed.
 _WAIT = {"wait": "true", "timeout": "1"}
@@ -45,6 +43,8 @@ class Client:
     `token` defaults to the credentials in `url`, and then to `$BUBBLET_TOKEN`. A full queue is waited out. A
     service that goes away is tried again for `retry_seconds`, under an idempotency key, so a restart neither
     loses nor doubles a run.
+
+    Leaving a `with` block waits for what was submitted. Leaving it by an exception, or `close`, cancels it.
     """
 
     def __init__(self, url: str, token: str | None = None, *, retry_seconds: float = 60) -> None:
@@ -77,8 +77,14 @@ class Client:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                with self._lock:
+                    unfinished = list(self._unfinished)
+                wait(unfinished)
+        finally:
+            self.close()
 
     def close(self) -> None:
         """Cancel what is unfinished, and disconnect."""
@@ -98,7 +104,7 @@ class Client:
         language: str = "python",
         limits: Limits | None = None,
         cold: bool = False,
-        files: Mapping[str, str | bytes] = _NO_FILES,
+        files: Mapping[str, str | bytes] = {},
         collect: Sequence[str] = (),
         stop_when: StopWhen | None = None,
     ) -> Future[Report]:
@@ -106,8 +112,9 @@ class Client:
         if isinstance(inputs, str | bytes | Input | Mapping) or isinstance(collect, str):
             raise InputError("inputs and collect are lists; put a single item in one")
         if isinstance(source, RemoteProgram):
-            language, files = source.language, {**source.files, **files}
-            source = source.source
+            if files:
+                raise InputError("a compiled program has its files already; give further ones in each Input")
+            source, language, files = source.source, source.language, source.files
         submission = Submission(
             source=source,
             language=language,
@@ -148,7 +155,7 @@ class Client:
         return self._enqueue(Submission(source=solution, limits=_named(limits), tests=plan), None)
 
     def compile(
-        self, source: str | bytes, *, language: str, files: Mapping[str, str | bytes] = _NO_FILES
+        self, source: str | bytes, *, language: str = "python", files: Mapping[str, str | bytes] = {}
     ) -> RemoteProgram:
         """Compile without running, to learn what the compiler says."""
         report = self.run(source, (), language=language, files=files)
@@ -158,7 +165,7 @@ class Client:
         """Each language, with None if the service can run it and otherwise the reason."""
         return {item["name"]: item["reason"] for item in self._ask("GET", "/v1/languages")["languages"]}
 
-    def language_of(self, filename: str) -> str:
+    def language_of(self, filename: str | os.PathLike[str]) -> str:
         """The language of a file, by its extension in any letter case."""
         if language := self._extensions.get(PurePath(filename).suffix.lower()):
             return language
