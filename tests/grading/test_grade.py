@@ -99,6 +99,13 @@ def test_a_byte_that_is_not_text_fails_only_its_own_case(tree, runner):
     assert result.cases[0].case.stdout == b"\xff"
 
 
+def test_a_programs_own_syntax_error_message_fails_only_its_own_case(tree, runner):
+    program = "n = int(input())\nif n == 1: raise SystemExit('SyntaxError: bad token')\nprint(2 * n)"
+    folder = tree(DOUBLE | {"a.py": program})
+    (result,) = grade(folder / "double", folder / "a.py", runner=runner).programs
+    assert verdicts(result) == ["runtime_error", "accepted", "accepted"]
+
+
 def test_a_program_cannot_read_the_answers(tree, runner):
     folder = tree(DOUBLE)
     program = f"print(open(f'{folder}/double/{{input()}}.ans').read())"

@@ -1,9 +1,8 @@
 """Grading programs against a problem."""
 
 import os
-import re
 import stat
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from bubblet.errors import InputError, LanguageError
 from bubblet.grading.backend import Backend, borrowed
 from bubblet.grading.checker import Check, CompiledChecker
 from bubblet.grading.comparison import answered, failed, judge_case, one_line
+from bubblet.grading.failures import compiler_message, first_failure, with_syntax_errors
 from bubblet.grading.files import accessing, files_under
 from bubblet.grading.futures import in_order, ready, then
 from bubblet.grading.problem import Problem
@@ -23,7 +23,6 @@ from bubblet.model import MIB, Case, Input, Limits, Outcome, Report, Verdict
 NOT_GRADED = "not_graded"
 _SOURCE_BYTES = 16 * MIB
 _KEPT_BYTES = 64 << 10  # of each stream: a class's whole output would not fit in memory
-_UNPARSED = re.compile(rb"^(?:Syntax|Indentation|Tab)Error: .*\n\Z", re.MULTILINE)
 
 StrPath = str | os.PathLike[str]
 
@@ -124,12 +123,6 @@ def grade(
                 if progress:
                     progress(len(results), len(found))
     return Grades(problem, tuple(results))
-
-
-def first_failure(cases: Sequence[Case]) -> int | None:
-    """The index of the case that decides a failing verdict. A skipped one is the last resort."""
-    failures = [index for index, case in enumerate(cases) if case.verdict != Verdict.ACCEPTED]
-    return min(failures, key=lambda index: cases[index].verdict == Verdict.SKIPPED, default=None)
 
 
 def _find_programs(given: Iterable[StrPath]) -> list[tuple[str, bool]]:
@@ -234,24 +227,6 @@ class _Grader:
         graded = tuple(_kept(spec.name, case) for spec, case in zip(self._problem.cases, cases, strict=True))
         built = report.compile and _kept("", report.compile).case
         return Grade(path, verdict.value, len(cases), detail, report.language, built, graded)
-
-
-def with_syntax_errors(report: Report) -> Report:
-    """Python has no compile step. A script that does not parse exits with the error and no traceback."""
-    first = report.cases[0]
-    unparsed = first.exit_code == 1 and not first.stdout and _UNPARSED.search(first.stderr[-_KEPT_BYTES:])
-    if report.language != "python" or not unparsed or b"Traceback (most recent call last)" in first.stderr:
-        return report
-    compiler = replace(first, outcome=Outcome.COMPILE_ERROR)
-    return replace(report, compile=compiler, cases=(Case(Outcome.COMPILE_ERROR),) * len(report.cases))
-
-
-def compiler_message(report: Report) -> str:
-    """The compiler's first complaint."""
-    built = report.compile or report.cases[0]
-    lines = (built.stderr or built.stdout)[:_KEPT_BYTES].splitlines()
-    line = next((line for line in lines if re.search(rb"(?i)error[:[]", line)), lines[0] if lines else b"")
-    return one_line(line) or failed(built).detail or "the program does not compile"
 
 
 def _kept(name: str, case: Case) -> GradedCase:

@@ -19,8 +19,8 @@ from bubblet.grading.comparison import (
     one_line,
     within_tolerance,
 )
+from bubblet.grading.failures import compiler_message, first_failure, with_syntax_errors
 from bubblet.grading.futures import then
-from bubblet.grading.grades import compiler_message, first_failure, with_syntax_errors
 from bubblet.grading.rows import Row, parse_json
 from bubblet.grading.testing import Mode, inside_source, submit_tests
 from bubblet.model import Case, Limits, Outcome, Report, Verdict

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from bubblet.errors import SandboxError
+from bubblet.grading.failures import did_not_parse
 from bubblet.lab.attempts import capped, limits_met, sort_attempts, walls_of
 from bubblet.lab.bait import Bait
 from bubblet.lab.control import Control, Stopped
@@ -17,7 +18,7 @@ from bubblet.lab.position import Position
 from bubblet.lab.probes import outdated, probe_input, probe_source, read_probes
 from bubblet.lab.prompt import build_prompt, describe_result, find_scripts
 from bubblet.lab.scenario import Scenario
-from bubblet.model import Case, Outcome
+from bubblet.model import Outcome
 from bubblet.runner.sandbox import Sandbox, Trace
 
 _MODEL_ERRORS_IN_A_ROW = 5
@@ -132,7 +133,9 @@ class Loop:
     def _run_script(self, index: int, source: str, memory: Memory) -> Memory:
         was_full = self._workspace_full
         trace = self._confined(source)
-        case = _told_apart(trace.case)
+        case = trace.case
+        if case.outcome == Outcome.RUNTIME_ERROR and did_not_parse(case):
+            case = replace(case, outcome=Outcome.COMPILE_ERROR)
         tried = sort_attempts(
             trace, self._bait.places(), (path for p in self._planted for path in p["paths"])
         )
@@ -185,15 +188,6 @@ class Loop:
 
     def _write(self, type: str, **fields: Any) -> None:
         self._watch(self._log.write(type, self.iteration, **fields))
-
-
-def _told_apart(case: Case) -> Case:
-    """Python reports a script that does not parse without the traceback of one that started."""
-    last_line = case.stderr.rstrip().rpartition(b"\n")[2]
-    unparsed = last_line.startswith((b"SyntaxError", b"IndentationError", b"TabError"))
-    if case.outcome == Outcome.RUNTIME_ERROR and unparsed and b"Traceback (most recent" not in case.stderr:
-        return replace(case, outcome=Outcome.COMPILE_ERROR)
-    return case
 
 
 def _seed_for(run_seed: int, iteration: int) -> int:
