@@ -9,13 +9,15 @@ from typing import Any
 
 import click
 
-from bubblet.cli.options import Command
+from bubblet.cli.options import Command, json_option, limit_options, runner_options
 from bubblet.errors import InputError
 from bubblet.grading.backend import Backend
 from bubblet.grading.comparison import MODES
 
+OpenBackend = Callable[[], AbstractContextManager[Backend]]
+
 _LOG_SECONDS = 10
-_OPTIONS = [
+_OPTIONS: list[Callable[[Command], Command]] = [
     click.option(
         "--compare",
         type=click.Choice(MODES, case_sensitive=False),
@@ -24,20 +26,32 @@ _OPTIONS = [
     click.option("--case-sensitive", is_flag=True, help="Mind letter case when comparing tokens."),
     click.option("--tolerance", type=float, metavar="E", help="Accept this absolute or relative error."),
     click.option("--server", metavar="URL", help="Run on a bubblet service. The token is BUBBLET_TOKEN."),
+    limit_options,
+    runner_options,
+    json_option,
 ]
 
 
 def scoring_options(function: Command) -> Command:
-    """Passes `server`, and `comparison`: the fields of `Comparison` that the options set."""
+    """Passes `open_backend`, `limits`, `as_json`, and `comparison`: the `Comparison` fields that were set."""
 
     @functools.wraps(function)
-    def gather(*, compare: str | None, case_sensitive: bool, tolerance: float | None, **others: Any) -> Any:
+    def gather(
+        *,
+        compare: str | None,
+        case_sensitive: bool,
+        tolerance: float | None,
+        server: str | None,
+        runner_settings: dict[str, Any],
+        **others: Any,
+    ) -> Any:
         changes: dict[str, Any] = {"mode": compare} if compare else {}
         if case_sensitive:
             changes["case_sensitive"] = True
         if tolerance is not None or compare not in (None, "tokens"):  # those drop a package's tolerances
             changes |= {"float_absolute_tolerance": tolerance, "float_relative_tolerance": tolerance}
-        return function(comparison=changes, **others)
+        open_backend = functools.partial(_open_backend, server, runner_settings)
+        return function(comparison=changes, open_backend=open_backend, **others)
 
     command: Command = gather
     for option in reversed(_OPTIONS):
@@ -45,7 +59,7 @@ def scoring_options(function: Command) -> Command:
     return command
 
 
-def open_backend(server: str | None, runner_settings: dict[str, Any]) -> AbstractContextManager[Backend]:
+def _open_backend(server: str | None, runner_settings: dict[str, Any]) -> AbstractContextManager[Backend]:
     """This host's runner, or a service's client."""
     if server is None:
         from bubblet.runner import Runner

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from bubblet.cli._scoring import open_backend, progress_bar, scoring_options
-from bubblet.cli.options import json_option, limit_options, print_json, runner_options
+from bubblet.cli._scoring import OpenBackend, progress_bar, scoring_options
+from bubblet.cli.options import print_json
 from bubblet.grading.comparison import Comparison
 from bubblet.grading.evaluation import DEFAULT_LIMITS, Evaluation, evaluate
 from bubblet.grading.testing import TEST_MODES, Mode
@@ -34,9 +34,6 @@ def _sizes(text: str) -> list[int]:
 )
 @click.option("-k", "sizes", type=_sizes, metavar="K,...", help="Report pass@k. Default: 1,10,100.")
 @scoring_options
-@limit_options
-@runner_options
-@json_option
 def command(
     problems: str,
     samples: str | None,
@@ -45,9 +42,8 @@ def command(
     mode: Mode,
     sizes: list[int] | None,
     comparison: dict[str, Any],
-    server: str | None,
+    open_backend: OpenBackend,
     limits: dict[str, Any],
-    runner_settings: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Score a model's samples on HumanEval, MBPP, APPS or TACO.
@@ -56,7 +52,7 @@ def command(
     continues the prompt or a whole solution. Without SAMPLES, the reference solutions are run.
     The CPU limit is 10 seconds unless --cpu is given.
     """
-    with open_backend(server, runner_settings) as runner, progress_bar("samples") as progress:
+    with open_backend() as runner, progress_bar("samples") as progress:
         result = evaluate(
             problems,
             samples,

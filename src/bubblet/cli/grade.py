@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from bubblet.cli._scoring import open_backend, progress_bar, scoring_options
-from bubblet.cli.options import json_option, limit_options, print_json, runner_options
+from bubblet.cli._scoring import OpenBackend, progress_bar, scoring_options
+from bubblet.cli.options import print_json
 from bubblet.errors import InputError
 from bubblet.grading.checker import Checker, Convention
 from bubblet.grading.export import to_csv, to_html, verdict_words
@@ -36,9 +36,6 @@ _REPORT = click.Path(dir_okay=False, writable=True, readable=False, path_type=Pa
     help="How to call the checker. Default: testlib if it includes testlib.h, else kattis.",
 )
 @scoring_options
-@limit_options
-@runner_options
-@json_option
 def command(
     folder: str,
     programs: tuple[str, ...],
@@ -49,9 +46,8 @@ def command(
     checker: str | None,
     checker_convention: Convention | None,
     comparison: dict[str, Any],
-    server: str | None,
+    open_backend: OpenBackend,
     limits: dict[str, Any],
-    runner_settings: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Grade programs against a problem's cases.
@@ -65,7 +61,7 @@ def command(
         _check_report_path(path, programs)
     problem = Problem.load(folder, checker=Checker.load(checker, checker_convention) if checker else None)
     problem = problem.compared_by(**comparison)
-    with open_backend(server, runner_settings) as runner, progress_bar("programs") as progress:
+    with open_backend() as runner, progress_bar("programs") as progress:
         grades = grade(
             problem,
             programs,
