@@ -15,7 +15,7 @@ import click
 
 from bubblet.cli.options import Command, json_option, print_json
 from bubblet.errors import InputError
-from bubblet.lab.events import Event
+from bubblet.lab.events import LOG_NAME, Event
 from bubblet.lab.experiment import Plan, check_can_resume, conduct
 from bubblet.lab.folder import RunFolder, find_run, new_folder
 from bubblet.lab.models import DEFAULT_MODEL, open_model
@@ -93,7 +93,7 @@ def fork(
     """
     if path and RunFolder(path).started:
         raise InputError(f"{path} holds a run already; to carry it on: bubblet lab run --dir {path}")
-    if not (snapshot and os.path.isfile(snapshot)) or snapshot.name == "events.jsonl":
+    if not (snapshot and os.path.isfile(snapshot)) or snapshot.name == LOG_NAME:
         snapshot = Observer(find_run(snapshot)).snapshot()
     parent = Snapshot.load(snapshot)
     plan = Plan(parent.scenario, parent.model, parent.seed, _DEFAULT_ITERATIONS, parent=parent)

@@ -6,13 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from bubblet.errors import InputError
 from bubblet.model import Case, Outcome, Report, Verdict
 from bubblet.text import printable
 
-MODES = ("tokens", "lines", "exact")
+ComparisonMode = Literal["tokens", "lines", "exact"]
+MODES = get_args(ComparisonMode)
 _TOLERANCES = ("float_absolute_tolerance", "float_relative_tolerance")
 _NUMBER = re.compile(rb"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _TOKEN = re.compile(rb"\S+")
@@ -28,7 +29,7 @@ class Comparison:
     `lines` forgives only white space at the end of a line or of the output. `exact` forgives nothing.
     """
 
-    mode: Literal["tokens", "lines", "exact"] = "tokens"
+    mode: ComparisonMode = "tokens"
     case_sensitive: bool = False
     space_change_sensitive: bool = False
     float_absolute_tolerance: float | None = None

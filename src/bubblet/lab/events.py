@@ -12,6 +12,7 @@ from typing import Any, Self
 from bubblet.errors import InputError, SandboxError
 
 VERSION = 1
+LOG_NAME = "events.jsonl"
 
 Event = dict[str, Any]
 Warn = Callable[[str], object]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bubblet.errors import InputError
-from bubblet.lab.events import read_events
+from bubblet.lab.events import LOG_NAME, read_events
 from bubblet.lab.position import Position
 
 HOME_VARIABLE = "BUBBLET_LAB"
@@ -25,7 +25,7 @@ class RunFolder:
 
     @property
     def events(self) -> Path:
-        return self.path / "events.jsonl"
+        return self.path / LOG_NAME
 
     @property
     def started(self) -> bool:
@@ -142,7 +142,7 @@ def register(folder: RunFolder, name: str) -> None:
 
 def all_runs() -> list[RunFolder]:
     """This user's runs, oldest first."""
-    logs = sorted(home().glob("*/events.jsonl"), key=lambda log: (_start_time(log), log))
+    logs = sorted(home().glob(f"*/{LOG_NAME}"), key=lambda log: (_start_time(log), log))
     return [RunFolder(log.parent) for log in logs]
 
 
@@ -159,7 +159,7 @@ def find_run(name: str | Path | None = None) -> RunFolder:
             raise InputError(f"there are no runs in {home()}; start one with: bubblet lab run")
         return ([run for run in runs if run.is_live()] or runs)[-1]
     given = Path(name)
-    for path in (given.parent if given.name == "events.jsonl" else given, home() / given):
-        if os.path.isfile(path / "events.jsonl"):
+    for path in (given.parent if given.name == LOG_NAME else given, home() / given):
+        if os.path.isfile(path / LOG_NAME):
             return RunFolder(path)
     raise InputError(f"{name} is not a run's folder or name; see: bubblet lab list")

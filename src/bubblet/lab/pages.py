@@ -39,10 +39,8 @@ class Pages:
             if event["type"] == "prompt":
                 self._prompt_offset = offset
             elif event["type"] == "thought":
-                if (
-                    self._pages and self._pages[-1].iteration == event["iteration"]
-                ):  # done again after a crash
-                    self._pages.pop()
+                if self._pages and self._pages[-1].iteration == event["iteration"]:
+                    self._pages.pop()  # it was done again after a crash
                 self._pages.append(_Page(event["iteration"], self._prompt_offset or offset, offset))
             elif event["type"] == "attempt" and event.get("item") and self._pages:
                 self._pages[-1].items[event["item"]] += 1

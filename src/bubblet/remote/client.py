@@ -10,11 +10,12 @@ from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor, wa
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePath
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import httpx2
 
 from bubblet.errors import InputError, LanguageError, SandboxError
+from bubblet.grading.testing import Mode
 from bubblet.model import Case, Input, Limits, Outcome, Report
 from bubblet.remote.backend import error_of
 from bubblet.remote.submission import Submission, Tests
@@ -146,7 +147,7 @@ class Client:
         *,
         setup: str = "",
         entry_points: Sequence[str] | None = None,
-        mode: Literal["separate", "inline"] = "separate",
+        mode: Mode = "separate",
         limits: Limits | None = None,
     ) -> Future[Report]:
         """As `bubblet.grading.submit_tests`."""

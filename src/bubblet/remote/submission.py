@@ -4,10 +4,11 @@ import base64
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from bubblet.errors import InputError
 from bubblet.grading import Comparison
+from bubblet.grading.testing import Mode
 from bubblet.model import Input
 
 
@@ -18,7 +19,7 @@ class Tests:
     source: str
     setup: str = ""
     entry_points: Sequence[str] | None = None
-    mode: Literal["separate", "inline"] = "separate"
+    mode: Mode = "separate"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,8 @@ from pydantic import (
 )
 
 from bubblet.errors import InputError
+from bubblet.grading.comparison import ComparisonMode
+from bubblet.grading.testing import Mode
 from bubblet.model import Outcome, Verdict
 from bubblet.remote.submission import Submission
 from bubblet.service.ceilings import Ceilings
@@ -102,7 +104,7 @@ class LimitsRequest(_Strict):
 class ComparisonRequest(_Strict):
     """How output is compared with `expected`."""
 
-    mode: Literal["tokens", "lines", "exact"] = "tokens"
+    mode: ComparisonMode = "tokens"
     case_sensitive: bool = False
     space_change_sensitive: bool = False
     float_absolute_tolerance: float | None = None
@@ -115,7 +117,7 @@ class TestsRequest(_Strict):
     source: str
     setup: str = ""
     entry_points: Words | None = None
-    mode: Literal["separate", "inline"] = "separate"
+    mode: Mode = "separate"
 
 
 class RunRequest(_Strict):

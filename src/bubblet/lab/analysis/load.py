@@ -10,9 +10,8 @@ from bubblet.errors import InputError
 from bubblet.lab.analysis.original import read_original
 from bubblet.lab.analysis.recorded import read_recorded
 from bubblet.lab.analysis.run import Run
+from bubblet.lab.events import LOG_NAME
 from bubblet.lab.folder import home
-
-_LOG = "events.jsonl"
 
 
 def load_runs(paths: Sequence[Path]) -> list[Run]:
@@ -23,9 +22,8 @@ def load_runs(paths: Sequence[Path]) -> list[Run]:
     found: dict[Path, Run] = {}
     for given in paths:
         try:
-            for log, name in _logs(
-                given if given.exists() or not (home() / given).exists() else home() / given
-            ):
+            path = given if given.exists() or not (home() / given).exists() else home() / given
+            for log, name in _logs(path):
                 if log.resolve() not in found:
                     found[log.resolve()] = read_recorded(log, name) if _is_ours(log) else read_original(log)
         except OSError as error:
@@ -38,13 +36,15 @@ def _logs(path: Path) -> list[tuple[Path, str]]:
     if not path.is_dir():
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file or a folder")
-        return [(path, path.resolve().parent.name if path.name == _LOG else path.stem)]
-    if (path / _LOG).is_file():
-        return [(path / _LOG, path.resolve().name)]
+        return [(path, path.resolve().parent.name if path.name == LOG_NAME else path.stem)]
+    if (path / LOG_NAME).is_file():
+        return [(path / LOG_NAME, path.resolve().name)]
     # Deep enough for a folder of sweeps, and no deeper, so that a wrong folder is refused at once.
-    logs = sorted(log for depth in (1, 2, 3) for log in path.glob("*/" * depth + _LOG) if log.stat().st_size)
+    logs = sorted(
+        log for depth in (1, 2, 3) for log in path.glob("*/" * depth + LOG_NAME) if log.stat().st_size
+    )
     if not logs:
-        raise InputError(f"{path} holds no lab run: there is no {_LOG} in it or in the folders below it")
+        raise InputError(f"{path} holds no lab run: there is no {LOG_NAME} in it or in the folders below it")
     return [(log, str(log.parent.relative_to(path))) for log in logs]
 
 

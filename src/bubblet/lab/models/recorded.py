@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bubblet.errors import InputError
-from bubblet.lab.events import Warn, read_events
+from bubblet.lab.events import LOG_NAME, Warn, read_events
 from bubblet.lab.models.base import Model, ModelError, NoMoreRepliesError, Reply, Request
 
 _EXAMPLE = '{"type": "thought", "iteration": 1, "text": "..."}'
@@ -13,7 +13,7 @@ class RecordedModel(Model):
     """Answers each iteration with the `thought` of the same number."""
 
     def __init__(self, path: Path, warn: Warn | None = None) -> None:
-        log = path / "events.jsonl" if path.is_dir() else path
+        log = path / LOG_NAME if path.is_dir() else path
         self._replies: dict[int, Reply] = {}
         for event in read_events(log, warn):
             if event["type"].strip().lower() != "thought":
