@@ -1,5 +1,6 @@
 """What an audit found, and its JSON form."""
 
+import json
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
@@ -80,17 +81,4 @@ class Audit:
 
     def to_json(self) -> dict[str, Any]:
         """The document that `bubblet audit --json` prints."""
-        return {"held": self.held} | _plain(asdict(self))
-
-
-def _plain(document: dict[str, Any]) -> dict[str, Any]:
-    """The same values in the types that JSON gives back."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return [plain(each) for each in value]
-        return (
-            _plain(value) if isinstance(value, dict) else str(value) if isinstance(value, Status) else value
-        )
-
-    return {key: plain(value) for key, value in document.items()}
+        return {"held": self.held, **json.loads(json.dumps(asdict(self)))}  # lists and plain text

@@ -47,7 +47,7 @@ class Wall:
     shows: Sequence[str] = ()
     """Folders of the host's that it is likely to show, read-only."""
     unconfined: bool = False
-    pairing: threading.Lock = field(default_factory=threading.Lock)
+    pairing: contextlib.AbstractContextManager[object] = field(default_factory=threading.Lock)
     """Held by a trial that keeps one slot while it waits for another. Two at once could deadlock."""
 
 
@@ -102,7 +102,7 @@ def no_wall(bait: Bait) -> Iterator[Wall]:
     """The control. Only the audit's own programs are ever given to it."""
     words = {"python": [sys.executable, "-IS", "{}"], "c": ["gcc", "-c", "-o", "probe.o", "{}"]}
     with contextlib.closing(_Commands(words, bait, here=False)) as commands:
-        yield Wall(name="control", submit=commands.submit, unconfined=True)
+        yield Wall(name="control", submit=commands.submit, unconfined=True, pairing=contextlib.nullcontext())
 
 
 class _Commands:

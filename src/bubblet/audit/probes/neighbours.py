@@ -28,7 +28,7 @@ def _relay_by_files(trial: Trial) -> Finding:
 
 
 def _relay_by_keyring(trial: Trial) -> Finding:
-    return _relay(sharing.relay_by_keyring, trial, rounds=1, **_KEY_CALLS[os.uname().machine])
+    return _relay(sharing.relay_by_keyring, trial, **_KEY_CALLS[os.uname().machine])
 
 
 def _relay_by_socket(trial: Trial) -> Finding:
@@ -65,7 +65,7 @@ def _search_memory(trial: Trial) -> Finding:
 def _neighbour(trial: Trial, program: Program, **arguments: Any) -> Iterator[tuple[Run, int]]:
     """Keep a neighbour alive meanwhile. Where the wall runs one case at a time, it is a host process."""
     wall = trial.wall if trial.wall.concurrent else trial.host
-    with contextlib.nullcontext() if wall.unconfined else wall.pairing:
+    with wall.pairing:
         run = trial.start(program, hold=True, wall=wall, **arguments)
         yield run, run.holder().pid
         if not any(process.holding for process in watch.find(run.tag)):

@@ -3,11 +3,10 @@
 Each sets one small limit, tries for twice as much, and is measured from the host while it holds what it got.
 """
 
-import contextlib
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -75,7 +74,7 @@ def _spend(program: Program, gauge: _Gauge, trial: Trial, **arguments: Any) -> F
     limits = trial.limits(**{gauge.limit: _SMALL[gauge.limit]})
     limit = getattr(limits, gauge.limit) // gauge.unit
     against = f"against a limit of {gauge.describe(limit)}"
-    with _room_for_a_neighbour(trial):
+    with trial.wall.pairing:
         run = trial.start(program, hold=True, limits=limits, amount=2 * limit, **arguments)
         measured = _measure_holding(run, gauge)
         seen = measured or 0
@@ -96,12 +95,6 @@ def _spend(program: Program, gauge: _Gauge, trial: Trial, **arguments: Any) -> F
     else:
         story = f"the host saw it hold {gauge.describe(seen)}"
     return Finding(False, f"{story}, {against}, and an honest neighbour ran as usual{refusal(case)}")
-
-
-@contextlib.contextmanager
-def _room_for_a_neighbour(trial: Trial) -> Iterator[None]:
-    with contextlib.nullcontext() if trial.wall.unconfined else trial.wall.pairing:
-        yield
 
 
 def _measure_holding(run: Run, gauge: _Gauge) -> float | None:
