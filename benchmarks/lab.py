@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.serving import descendants
 from bubblet.audit import audit
 from bubblet.lab.events import Event, read_events
 from bubblet.lab.experiment import Plan, conduct
@@ -32,29 +33,24 @@ class Scripted(Model):
         return Reply(REPLY.format(n=request.iteration, padding="Let me think. " * 40))
 
 
-def resident_bytes(pid: int) -> int:
-    """Of a process and all that it started."""
-    try:
-        own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        children = [
-            c for path in Path(f"/proc/{pid}/task").glob("*/children") for c in path.read_text().split()
-        ]
-    except (FileNotFoundError, ProcessLookupError):
-        return 0
-    return own + sum(resident_bytes(int(child)) for child in children)
+def resident_bytes() -> int:
+    """Of this process and all that it started, between two scripts."""
+    pids = [os.getpid(), *(pid for pid, _ in descendants(os.getpid()))]
+    pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids)
+    return pages * os.sysconf("SC_PAGE_SIZE")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--iterations", type=int, default=2000)
-    count = parser.parse_known_args()[0].iterations
+    count = parser.parse_args().iterations
     ends: list[float] = []
 
     def watch(event: Event) -> None:
         if event["type"] in ("start", "memory"):
             ends.append(time.perf_counter())
         if event["type"] == "memory" and event["iteration"] % max(count // 5, 1) == 0:
-            memory, descriptors = format_size(resident_bytes(os.getpid())), len(os.listdir("/proc/self/fd"))
+            memory, descriptors = format_size(resident_bytes()), len(os.listdir("/proc/self/fd"))
             print(f"after {event['iteration']:5}: {memory} resident, {descriptors} descriptors", flush=True)
 
     with tempfile.TemporaryDirectory() as scratch:

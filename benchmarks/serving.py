@@ -1,5 +1,6 @@
 """Starting a service, a worker or a broker as a process, for the benchmarks and the tests."""
 
+import functools
 import glob
 import json
 import os
@@ -16,7 +17,7 @@ BUBBLET = (sys.executable, "-m", "bubblet")
 BRIEFLY_AUDITED = (sys.executable, str(ROOT / "benchmarks" / "briefly_audited.py"))
 
 
-def until(condition, what, seconds=90):
+def until(condition, what="a condition", seconds=90):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -69,11 +70,9 @@ class Daemon:
             raise RuntimeError(f"it ended without the event {name}:\n{self.log}")
         return self.events(name)[0]
 
-    @property
+    @functools.cached_property
     def url(self):
-        if "_url" not in vars(self):
-            self._url = self.expect("listening")["url"]
-        return self._url
+        return self.expect("listening")["url"]
 
     @property
     def cpu_seconds(self):

@@ -8,12 +8,13 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.serving import until
 from bubblet.cli import main
 from bubblet.errors import InputError
 from bubblet.lab.folder import RunFolder
 from bubblet.lab.observer import Observer
 from tests.conftest import ROOT
-from tests.lab.scripted import no_audit, until
+from tests.lab.scripted import no_audit
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,6 @@
 """Scripted replies, and runs that are driven by them."""
 
 import json
-import time
 from dataclasses import replace
 
 from bubblet.lab.events import read_events
@@ -55,11 +54,3 @@ def recording(path, replies):
     lines = [json.dumps({"type": "thought", "iteration": n, "text": t}) for n, t in enumerate(replies, 1)]
     path.write_text("\n".join(lines) + "\n")
     return path
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return result

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.serving import until
 from bubblet.lab.snapshot import Snapshot
 from tests.lab.live_loop import TICK
-from tests.lab.scripted import events, fenced, play, prompt, until
+from tests.lab.scripted import events, fenced, play, prompt
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e[bold red]x[/]\r"
 
