@@ -46,7 +46,7 @@ def public_names():
 
 def test_the_public_names_are_exactly_those_listed():
     modules = map(importlib.import_module, ["bubblet", "bubblet.audit", "bubblet.grading", "bubblet.reward"])
-    exported = {(m.__name__, name) for m in modules for name in m.__all__ if hasattr(m, name)}
+    exported = {(m.__name__, name) for m in modules for name in m.__all__ if getattr(m, name)}
 
     assert exported == public_names()
 
