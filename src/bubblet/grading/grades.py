@@ -157,9 +157,7 @@ class _Grader:
         self._problem = problem
         self._language = language
         self._stop_early = stop_early
-        self._inputs = [
-            Input(case.input, case.args, case.files) for case in problem.cases
-        ]  # never the answer
+        self._inputs = [Input(case.input, case.args, case.files) for case in problem.cases]
         self._checker = problem.checker and CompiledChecker(runner, problem.checker)
 
     def submit(self, path: str, named: bool) -> Future[Grade]:
