@@ -115,7 +115,7 @@ class Client:
         if isinstance(source, RemoteProgram):
             if files:
                 raise InputError("a compiled program has its files already; give further ones in each Input")
-            source, language, files = source.source, source.language, source.files
+            language, files, source = source.language, source.files, source.source
         submission = Submission(
             source=source,
             language=language,
