@@ -15,11 +15,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.eval_data import DATA, read
-from benchmarks.peers import bubblewrap_command
+from benchmarks.peers import PYTHON, bubblewrap_command
 from bubblet.grading import evaluate
 from bubblet.runner import Runner
 
-PYTHON = "/usr/bin/python3"  # the one that bubblewrap's view has
 ROUNDS = 7
 REPEATS = 10
 

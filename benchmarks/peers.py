@@ -7,6 +7,7 @@ peers fork it. For each line that it reads, it runs that many submissions and an
 import os
 import sys
 
+PYTHON = "/usr/bin/python3"  # the one that bubblewrap's view has
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "OPENBLAS_NUM_THREADS": "1"}
 
 

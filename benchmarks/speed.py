@@ -21,9 +21,9 @@ from pathlib import Path
 import bubblet
 from benchmarks import peers
 from benchmarks.chart import draw
+from benchmarks.peers import PYTHON
 from bubblet import Limits, Runner
 
-PYTHON = "/usr/bin/python3"  # the one that bubblewrap's view has
 CORES = len(os.sched_getaffinity(0))
 ROUND_SECONDS = 0.7
 SUM = "a, b = map(int, input().split())\nprint(a + b)\n"

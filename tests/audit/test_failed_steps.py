@@ -66,7 +66,7 @@ def break_core(monkeypatch, tmp_path):
 
 
 def run_on_new_server(runner):
-    return runner.run(PROGRAM, modules={"unused": ""})
+    return runner.submit(PROGRAM, _modules={"unused": ""}).result()
 
 
 def test_the_steps_were_found():

@@ -124,7 +124,7 @@ runner.run({program!r}, ["0"] * 30 + ["60"] * 2, limits=bubblet.Limits(wall_seco
 def test_sigkill_ends_a_fork_server_that_is_still_loading_modules(runner):
     need(runner.profile != "single-process", "a PID namespace")
     name = new_name()
-    driver = f"import bubblet; bubblet.Runner().run('', modules={{'slow': {sleeper(name)!r}}})"
+    driver = f"import bubblet; bubblet.Runner().submit('', _modules={{'slow': {sleeper(name)!r}}}).result()"
     with subprocess.Popen([sys.executable, "-c", driver]) as bubblet:
         eventually(lambda: named(name))
         bubblet.kill()

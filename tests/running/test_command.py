@@ -141,3 +141,10 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
     assert "pip install '.[server]'" in bubblet("serve").stderr
     assert "pip install '.[lab]'" in bubblet("lab", "run", "--model", "a/b", "--dir", "run").stderr
     assert list((tmp_path / "venv").glob("lib/*/site-packages/bubblet/py.typed"))
+
+
+def test_the_default_memory_limit_fits_a_small_budget_whatever_else_is_set(cli, tmp_path):
+    (tmp_path / "empty.py").write_text("")
+
+    assert cli("run", tmp_path / "empty.py", "--memory-budget", "256M", "--cpu", "1").returncode == 0
+    assert "budget" in cli("run", tmp_path / "empty.py", "--memory-budget", "1M").stderr

@@ -63,9 +63,9 @@ def test_an_honest_program_behaves_as_it_does_outside(runner, tmp_path, name):
     ids=["random", "numpy"],
 )
 def test_each_case_has_fresh_random_state(runner, source):
-    report = runner.run(
-        source, [""] * 6, modules={"eager": "import numpy.random"} if "numpy" in source else {}
-    )
+    report = runner.submit(
+        source, [""] * 6, _modules={"eager": "import numpy.random"} if "numpy" in source else {}
+    ).result()
 
     assert report.ok and len({case.stdout for case in report.cases}) == 6
 
@@ -88,7 +88,7 @@ def test_a_case_that_rewrites_its_script_does_not_change_the_next(runner):
 def test_a_slot_compiles_a_script_once_for_all_its_cases():
     source = "import counter; print(counter.seen.count(__file__), end='')"
     with Runner(slots=1) as runner:
-        report = runner.run(source, [""] * 20, modules={"counter": COUNTER})
+        report = runner.submit(source, [""] * 20, _modules={"counter": COUNTER}).result()
 
     assert (report.cases[0].stdout, report.cases[-1].stdout) == (b"1", b"0")
 
@@ -96,7 +96,7 @@ def test_a_slot_compiles_a_script_once_for_all_its_cases():
 def test_every_case_pays_for_a_script_that_is_slow_to_compile():
     source = f"import counter; print(counter.seen.count(__file__), end=''); table = {list(range(50_000))}"
     with Runner(slots=1) as runner:
-        report = runner.run(source, [""] * 3, modules={"counter": COUNTER})
+        report = runner.submit(source, [""] * 3, _modules={"counter": COUNTER}).result()
 
     assert [case.stdout for case in report.cases] == [b"1"] * 3
 

@@ -108,11 +108,11 @@ def test_a_programs_own_module_wins_over_a_preloaded_one(runner):
 
 @pytest.mark.parametrize("cold", [False, True])
 def test_trusted_modules_can_be_imported(runner, cold):
-    report = runner.run(
+    report = runner.submit(
         "import second; print(second.y)",
-        modules={"first": "x = 1", "second": "from first import x as y"},
+        _modules={"first": "x = 1", "second": "from first import x as y"},
         cold=cold,
-    )
+    ).result()
 
     assert report.cases[0].stdout == b"1\n"
 

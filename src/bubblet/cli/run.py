@@ -1,6 +1,7 @@
 """`bubblet run`."""
 
 import sys
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import click
@@ -37,7 +38,7 @@ def command(
 
     With no file there is one case, whose input is what is piped in, or nothing.
     """
-    chosen = Limits(**limits) if limits else None
+    chosen = Limits(**limits)
     source = _read_file(program, LARGEST_SOURCE_BYTES)
     inputs = [_read_file(path, _LARGEST_INPUT_BYTES) for path in input_files]
     with Runner(**runner_settings) as runner:
@@ -45,6 +46,8 @@ def command(
         if not input_files:
             piped = sys.stdin is not None and not sys.stdin.isatty()
             inputs = [_read(sys.stdin.buffer, "standard input", _LARGEST_INPUT_BYTES) if piped else b""]
+        if "memory_bytes" not in limits:
+            chosen = replace(chosen, memory_bytes=min(chosen.memory_bytes, runner.memory_budget_bytes))
         report = runner.run(source, inputs, language=language, limits=chosen, cold=cold)
     if as_json:
         print_json(report.to_json())

@@ -19,6 +19,7 @@ PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS, PR_CAP_
 SECCOMP_FILTER_FLAG_NEW_LISTENER = 8
 _F_ADD_SEALS, _F_GET_SEALS, _ALL_SEALS = 1033, 1034, 0xF
 RLIMIT_STACK, RLIMIT_CORE, RLIMIT_NOFILE = 3, 4, 7
+LARGEST_STACK_BYTES = 1 << 30  # that any case is given
 RLIMIT = Struct("2q")  # soft and hard; -1 is no limit
 
 # Calls from 424 on have one number everywhere; older ones differ by architecture.

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 _CAP_DAC_OVERRIDE, _CAP_KILL, _CAP_SETGID, _CAP_SETUID, _CAP_SYS_ADMIN = 1, 5, 6, 7, 21
 _SERVER_CAPABILITIES = (_CAP_DAC_OVERRIDE, _CAP_KILL, _CAP_SETGID, _CAP_SETUID, _CAP_SYS_ADMIN)
 _CAP_SETPCAP, _PR_CAP_AMBIENT_RAISE = 8, 2
-_LARGEST_STACK_BYTES = 1 << 30
 _RESUME = (
     f"import sys;sys.path[0]='/proc/self/fd/{wire.PACKAGE_FD}';from confine.server import resume;resume()"
 )
@@ -120,7 +119,7 @@ def inherit_filters(programs: list[bytes]) -> None:
 def become_python(python: str, environment: dict[str, str]) -> NoReturn:
     """Start the submission's interpreter inside the walls, so that even /proc/self/exe is read-only."""
     # An exec fixes how far the main stack can ever grow, so leave room for the largest that a case gets.
-    _set_soft_rlimit(k.RLIMIT_STACK, _LARGEST_STACK_BYTES)
+    _set_soft_rlimit(k.RLIMIT_STACK, k.LARGEST_STACK_BYTES)
     os.execve(python, [python, "-c", _RESUME], {**environment, "LD_BIND_NOW": "1"})  # or each case would link
 
 

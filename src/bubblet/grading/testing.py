@@ -96,7 +96,7 @@ def _submit_inline(
         return Report(report.language, report.profile, None, (case,), report.policy_digest)
 
     stdin = marshal.dumps([token, *arguments, source], _MARSHAL)
-    future = runner.submit(_program("run_inline"), [stdin], limits=limits, modules=_modules(), group=group)
+    future = runner.submit(_program("run_inline"), [stdin], limits=limits, _modules=_modules(), group=group)
     return then(future, conclude)
 
 

@@ -3,11 +3,11 @@
 import math
 import resource
 
+from bubblet.confine.kernel import LARGEST_STACK_BYTES
 from bubblet.model import Limits
 from bubblet.policy.languages import Language
 from bubblet.policy.profiles import Profile
 
-_LARGEST_STACK_BYTES = 1 << 30
 _PAGE_BYTES = resource.getpagesize()
 _FEWEST_INODES = 256
 _OUR_PROCESSES = 3  # the keeper, the server and the init have a user namespace's one uid too
@@ -28,7 +28,7 @@ def rlimits(
     }
     # Recursion may use all of the memory. But libc also reserves this much for each thread, unless it is
     # unlimited, which is the better choice where address space is what is limited.
-    stack = min(limits.memory_bytes, _LARGEST_STACK_BYTES)
+    stack = min(limits.memory_bytes, LARGEST_STACK_BYTES)
     if not profile.cgroups:
         stack = resource.RLIM_INFINITY
         wanted[resource.RLIMIT_AS] = 2 * limits.memory_bytes + language.reserved_bytes

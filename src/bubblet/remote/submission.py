@@ -24,7 +24,7 @@ class Tests:
 
 @dataclass(frozen=True, kw_only=True)
 class Submission:
-    """One program with all its cases. It has no `modules`: those would run in the fork server, unconfined."""
+    """One program with all its cases."""
 
     source: str | bytes
     language: str = "python"

@@ -49,7 +49,10 @@ class Runner:
             raise InputError(f"slots must be a whole number from 1 to {_MOST_SLOTS}, not {slots!r}")
         if memory_budget_bytes is None:
             memory_budget_bytes = int(memory_ceiling_bytes() * _SHARE_OF_MEMORY)
-        self._budget = Budget(Limits(memory_bytes=memory_budget_bytes).memory_bytes)
+        try:
+            self._budget = Budget(Limits(memory_bytes=memory_budget_bytes).memory_bytes)
+        except InputError as error:
+            raise InputError(f"the memory budget would hold no case: {error}") from error
         self._default_limits = Limits(memory_bytes=min(Limits.memory_bytes, self._budget.total_bytes))
         self._host = open_host(profile=profile, python=python, languages=languages, enclosure=self._enclosure)
         self._scheduler = Scheduler(self._host, self._slots, self._budget)
@@ -84,15 +87,16 @@ class Runner:
         cold: bool = False,
         files: Mapping[str, str | bytes] = {},
         collect: Sequence[str] = (),
-        modules: Mapping[str, str] = {},
         stop_when: Callable[[int, Case], bool] | None = None,
         group: str = "",
+        _modules: Mapping[
+            str, str
+        ] = {},  # our own source, which the fork server runs and programs can import
     ) -> Future[Report]:
         """Queue a program to run once on each input. Cancelling the future kills it, even once started.
 
         `cold` starts a new interpreter for each Python case. `files` are planted in the working folder,
-        and the paths in `collect` are read from it into `Case.files`. `modules` maps names to Python
-        source that the program can import. It runs in the fork server, so it must be the operator's own.
+        and the paths in `collect` are read from it into `Case.files`.
         Once `stop_when(index, case)` is true, later cases are skipped. Slots are shared evenly between
         groups, and within one `group` submissions start in order.
         """
@@ -102,7 +106,7 @@ class Runner:
             raise InputError("a compiled program has its files already; give further ones in each Input")
         if isinstance(collect, str):
             raise InputError("collect must be a list of paths")
-        paths, trusted = tuple(map(relative_path, collect)), dict(modules)
+        paths, trusted = tuple(map(relative_path, collect)), dict(_modules)
         submission = Submission(
             policy,
             source if isinstance(source, Program) else prepare(policy, source, language, files),
@@ -126,7 +130,6 @@ class Runner:
         cold: bool = False,
         files: Mapping[str, str | bytes] = {},
         collect: Sequence[str] = (),
-        modules: Mapping[str, str] = {},
         stop_when: Callable[[int, Case], bool] | None = None,
         group: str = "",
     ) -> Report:
@@ -139,7 +142,6 @@ class Runner:
             cold=cold,
             files=files,
             collect=collect,
-            modules=modules,
             stop_when=stop_when,
             group=group,
         )
