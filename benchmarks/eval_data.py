@@ -4,13 +4,16 @@ python -m benchmarks.eval_data codegen|mbpp|humanevalpack [--data FOLDER] [--tes
 """
 
 import argparse
+import os
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import bubblet
 from bubblet.grading import evaluate
-from bubblet.grading.futures import in_order
 from bubblet.grading.rows import read_rows
 from bubblet.model import Limits
 from bubblet.runner import Runner
@@ -55,13 +58,14 @@ def mbpp(runner: Runner, data: Path, mode: str) -> list[dict[str, Any]]:
     return [row for row in rows if not row["passed"]]
 
 
-def humanevalpack(runner: Runner, data: Path, language: str, every: int = 1) -> list[dict[str, Any]]:
+def humanevalpack(data: Path, language: str, every: int = 1) -> list[dict[str, Any]]:
     """Run each correct and each buggy solution, and return those that do not pass and fail in turn."""
     rows = read(data / f"humanevalpack/{language}.jsonl")[::every]
     kinds = ("canonical_solution", "buggy_solution")
     jobs = [(row, kind) for row in rows if row["task_id"] not in NEED_LIBRARIES for kind in kinds]
     sources = (f"{row['prompt']}{row[kind]}\n{row['test']}" for row, kind in jobs)
-    reports = in_order((runner.submit(source, language=language) for source in sources), runner.slots)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+        reports = list(threads.map(partial(bubblet.run, language=language), sources))
     outcomes: Counter[str] = Counter()
     differences = []
     for (row, kind), report in zip(jobs, reports, strict=True):
@@ -84,10 +88,10 @@ def main() -> None:
     parser.add_argument("--python", help="the interpreter, whose installed packages can change a verdict")
     parser.add_argument("--slots", type=int)
     given = parser.parse_args()
-    with Runner(python=given.python, slots=given.slots) as runner:
-        if given.check == "humanevalpack":
-            differences = [row for name in ("cpp", "java") for row in humanevalpack(runner, given.data, name)]
-        else:
+    if given.check == "humanevalpack":
+        differences = [row for name in ("cpp", "java") for row in humanevalpack(given.data, name)]
+    else:
+        with Runner(python=given.python, slots=given.slots) as runner:
             differences = (codegen if given.check == "codegen" else mbpp)(runner, given.data, given.tests)
     for row in differences:
         print(row)

@@ -56,7 +56,7 @@ def test_codegen_samples_match_their_record(runner, data):
 @pytest.mark.parametrize(("language", "compiler"), [("cpp", "g++"), ("java", "javac")])
 def test_humanevalpack_passes_when_correct_and_fails_when_buggy(language, compiler, runner, data):
     need(shutil.which(compiler), compiler)
-    assert humanevalpack(runner, data, language, every=60) == []
+    assert humanevalpack(data, language, every=60) == []
 
 
 def test_a_contest_problem_is_graded(runner, data, tree):

@@ -94,7 +94,7 @@ def _show(result: Audit, verbose: bool) -> None:
     summary = Text(f"{held} of {len(result.items)} held", "bold green" if result.held else "bold red")
     console.print(Text.assemble(summary, f": {_count(probes)} with controls, in {result.seconds:.1f} s."))
     if result.against is not None:
-        console.print(_text(f"Command: {result.against}"))
+        console.print(_text(" ".join(["Command:", *result.against.split()])))
     else:
         console.print(_text(f"Policy {result.policy_digest}. Profile: {result.profile} ({result.why})."))
     if result.unlock:
