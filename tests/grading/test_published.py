@@ -54,7 +54,7 @@ def test_codegen_samples_match_their_record(runner, data):
 
 
 @pytest.mark.parametrize(("language", "compiler"), [("cpp", "g++"), ("java", "javac")])
-def test_humanevalpack_passes_when_correct_and_fails_when_buggy(language, compiler, runner, data):
+def test_humanevalpack_passes_when_correct_and_fails_when_buggy(language, compiler, data):
     need(shutil.which(compiler), compiler)
     assert humanevalpack(data, language, every=60) == []
 
