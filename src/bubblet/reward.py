@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 from bubblet.errors import InputError
@@ -89,9 +90,7 @@ def compute_score_batch(
 
 def trl_reward(column: str = "tests", **options: Any) -> Callable[..., list[float]]:
     """A reward function for TRL's trainers, with the tests in the data set's `column`. See `score`."""
-    reward = functools.partial(_score_column, column, options)  # unlike a closure, it can be pickled
-    vars(reward)["__name__"] = "bubblet"  # TRL logs each reward under its name
-    return reward
+    return _ColumnReward(column, options)
 
 
 def extract_code(reply: str, *, needs_definition: bool = False) -> str:
@@ -124,12 +123,19 @@ def _fenced_blocks(text: str) -> list[tuple[str, str]]:
     return [(opening[3].lower(), "\n".join(lines) + "\n") for opening, lines in blocks]
 
 
-def _score_column(
-    column: str, options: dict[str, Any], /, completions: Iterable[Reply], **columns: Any
-) -> list[float]:
-    if column not in columns:
-        raise InputError(f"the data set has no column {column!r}; the trainer passed {', '.join(columns)}")
-    return score(completions, columns[column], **options)
+@dataclass(frozen=True, eq=False)
+class _ColumnReward:
+    """A class, because a closure cannot be pickled and TRL ignores the name of a partial."""
+
+    column: str
+    options: Mapping[str, Any]
+    __name__ = "bubblet"  # TRL logs each reward under its name
+
+    def __call__(self, /, completions: Iterable[Reply], **columns: Any) -> list[float]:
+        if self.column not in columns:
+            passed = ", ".join(columns)
+            raise InputError(f"the data set has no column {self.column!r}; the trainer passed {passed}")
+        return score(completions, columns[self.column], **self.options)
 
 
 def _text(completion: Reply) -> str:

@@ -1,3 +1,4 @@
+import functools
 import importlib.util
 import json
 import pickle
@@ -87,9 +88,14 @@ def test_trl_passes_conversations_and_columns(runner):
     function = reward.trl_reward("test_list", runner=runner)
     completions = [[{"role": "assistant", "content": text}] for text in (RIGHT, WRONG, None)]
     assert function(prompts=[""] * 3, completions=completions, test_list=[ASSERTIONS] * 3) == [1, 0, 0]
-    assert pickle.loads(pickle.dumps(reward.trl_reward())).__name__ == "bubblet"
     with pytest.raises(InputError, match="no column 'test_list'"):
         function(prompts=[""], completions=[RIGHT])
+
+
+def test_trl_logs_the_reward_as_bubblet():
+    function = pickle.loads(pickle.dumps(reward.trl_reward()))
+    assert not isinstance(function, functools.partial)  # TRL would take the name of what it wraps
+    assert function.__name__ == "bubblet"
 
 
 def test_the_default_runner_serves_a_trainer_that_forks():
