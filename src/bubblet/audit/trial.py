@@ -125,7 +125,7 @@ class Run:
         """Wait for the answer of a program that must have started and had its chance."""
         (case,) = self.report().cases
         if not case.stdout.startswith(b"started\n") and b"\nstarted\n" not in case.stdout:
-            last = case.stderr.strip().rpartition(b"\n")[2].decode(errors="replace")[:300]
+            last = " ".join(case.stderr[-300:].decode(errors="replace").split())
             raise Unsure(f"the probe did not start: {last or ending(case)}")
         if broken := said(case, "broken"):
             raise Unsure(f"the probe failed: {broken[0]}")
