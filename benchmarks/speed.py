@@ -117,7 +117,9 @@ def whole_command(folder, rounds):
     inputs = [folder / f"{number}.in" for number in range(10)]
     for number, path in enumerate(inputs):
         path.write_bytes(peers.case_input(number))
-    command = [Path(sys.executable).with_name("bubblet"), "run", program, *inputs, "--python", PYTHON]
+    command = [Path(sys.executable).with_name("bubblet"), "run", program, *inputs]
+    if not os.path.samefile(sys.executable, PYTHON):
+        command += ["--python", PYTHON]
 
     def once(_):
         rows = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[1:11]
@@ -162,7 +164,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--chart", type=Path, default=Path("docs/images/speed.png"))
     parser.add_argument("--only", default="python,numpy,c,command,growth", type=lambda text: text.split(","))
     options = parser.parse_args(arguments)
