@@ -64,6 +64,7 @@ def steadiness(runs):
                 if probe["status"] not in ("held", "left_out"):
                     print(f"{item['id']}/{probe['name']}: {probe['status']}: {probe['evidence']}")
     cpu_seconds = (sum(os.times()[2:4]) - sum(cpu[2:4])) / runs
+    time.sleep(3)  # the controls' orphans are dead, but some hosts' init takes a second to reap them
     left = sorted(traces() - before)
     print(f"{held} of {runs} audits held 10 of 10; left behind: {', '.join(left) or 'nothing'}")
     median, slowest = statistics.median(seconds), max(seconds)
