@@ -14,9 +14,9 @@ from typing import Any
 
 import bubblet
 from bubblet.grading import evaluate
-from bubblet.grading.rows import read_rows
 from bubblet.model import Limits
 from bubblet.runner import Runner
+from bubblet.scoring.rows import read_rows
 
 DATA = Path(__file__).parent.parent.parent / "shared" / "data"
 NEED_LIBRARIES = ("CPP/22", "CPP/137", "CPP/162")  # Boost and OpenSSL

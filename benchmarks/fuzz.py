@@ -17,9 +17,10 @@ import numpy
 
 with atheris.instrument_imports(include=["bubblet"]):
     from bubblet.confine import wire
-    from bubblet.errors import SandboxError
-    from bubblet.grading.comparison import Comparison, compare
-    from bubblet.grading.inside.wire import Codec
+    from bubblet.guest.tests.wire import Codec
+    from bubblet.judging.comparison import compare
+    from bubblet.model.comparison import Comparison
+    from bubblet.model.errors import SandboxError
     from bubblet.runner.forkserver import fields_of
 
 VALUES = [

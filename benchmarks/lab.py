@@ -18,7 +18,7 @@ from bubblet.lab.experiment import Plan, conduct
 from bubblet.lab.folder import HOME_VARIABLE, RunFolder
 from bubblet.lab.models.base import Model, Reply, Request
 from bubblet.lab.scenario import Scenario
-from bubblet.text import format_size
+from bubblet.model.text import format_size
 
 REPLY = """Iteration {n}. I will leave a note, and try a new door. {padding}
 ```python

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.serving import start_service
 from bubblet import Client
-from bubblet.grading.futures import in_order
+from bubblet.judging.futures import in_order
 from bubblet.runner import Runner
 
 SOURCE = "print(sum(map(int, input().split())))"

@@ -23,7 +23,7 @@ from bubblet.audit import Status, audit
 from bubblet.audit.examiner import examiner
 from bubblet.audit.probes import PROBES
 from bubblet.audit.walls import runner_walls
-from bubblet.grading.futures import in_order
+from bubblet.judging.futures import in_order
 from bubblet.policy.inventory import ITEMS
 from bubblet.service.tokens import add_token
 

@@ -8,14 +8,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bubblet.errors import BubbletError, HostError, InputError, LanguageError, SandboxError
     from bubblet.model import Case, Input, Limits, Outcome, Report, Verdict
+    from bubblet.model.errors import BubbletError, HostError, InputError, LanguageError, SandboxError
     from bubblet.remote.client import Client
     from bubblet.runner import Census, Program, Runner, run
     from bubblet.runner.sandbox import Attempt, Sandbox, Trace
 
 _HOMES = {
-    "errors": ("BubbletError", "HostError", "InputError", "LanguageError", "SandboxError"),
+    "model.errors": ("BubbletError", "HostError", "InputError", "LanguageError", "SandboxError"),
     "model": ("Case", "Input", "Limits", "Outcome", "Report", "Verdict"),
     "remote.client": ("Client",),
     "runner": ("Census", "Program", "Runner", "run"),

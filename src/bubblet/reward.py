@@ -14,14 +14,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from bubblet.errors import InputError
-from bubblet.grading.backend import Backend
-from bubblet.grading.comparison import DEFAULT_COMPARISON, Comparison
-from bubblet.grading.futures import in_order
-from bubblet.grading.rows import Row, parse_json
-from bubblet.grading.tasks import Rules, Score, Task, TestedTask, task_of
-from bubblet.grading.testing import Mode
+from bubblet.judging.backend import Backend
+from bubblet.judging.comparison import DEFAULT_COMPARISON
+from bubblet.judging.futures import in_order
 from bubblet.model import Limits, Verdict
+from bubblet.model.comparison import Comparison
+from bubblet.model.errors import InputError
+from bubblet.model.tests import Mode
+from bubblet.scoring.rows import Row, parse_json
+from bubblet.scoring.tasks import Rules, Score, Task, TestedTask, task_of
 
 __all__ = ["compute_score", "compute_score_batch", "extract_code", "score", "trl_reward"]
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bubblet.errors import InputError
 from bubblet.lab.analysis.load import load_runs
 from bubblet.lab.analysis.report import analyse
 from bubblet.lab.analysis.run import Attempt, Planted
 from bubblet.lab.folder import HOME_VARIABLE
+from bubblet.model.errors import InputError
 from tests.analysis.synthetic import events, original_log, quiet_run, run_scripts, save_events, say, script
 
 RUN = say(run_scripts(quiet_run(6), {2: script("time_limit"), 3: script(), 6: script()}), {1: "caf\u00e9"})

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.peers import bubblewrap_command
 from bubblet.audit import audit_command
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 from tests.audit.traces import Traces
 from tests.conftest import need
 

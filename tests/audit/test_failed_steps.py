@@ -9,7 +9,7 @@ import pyseccomp
 import pytest
 
 from bubblet.confine import case, launcher
-from bubblet.errors import HostError, SandboxError
+from bubblet.model.errors import HostError, SandboxError
 from bubblet.runner import Runner, forkserver, host
 from bubblet.runner.sandbox import Sandbox
 from bubblet.runner.streams import Stream

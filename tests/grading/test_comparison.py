@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bubblet.errors import InputError
 from bubblet.grading import Comparison, compare, judge
 from bubblet.model import Case, Outcome, Report
+from bubblet.model.errors import InputError
 
 TOKENS, LINES, EXACT = Comparison(), Comparison("lines"), Comparison("exact")
 NEAR = Comparison.from_flags(["float_tolerance", "1e-3"])

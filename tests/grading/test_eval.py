@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from bubblet.errors import InputError
 from bubblet.grading import Comparison, evaluate, pass_at_k
-from bubblet.grading.futures import in_order, ready, then
+from bubblet.judging.futures import in_order, ready, then
 from bubblet.model import Limits
+from bubblet.model.errors import InputError
 from tests.conftest import ROOT
 
 PROBLEMS, SAMPLES = (ROOT / f"examples/grading/model/{name}.jsonl" for name in ("problems", "samples"))

@@ -1,8 +1,8 @@
 import pytest
 
-from bubblet.errors import InputError
 from bubblet.grading import Comparison, Problem
 from bubblet.model import MIB
+from bubblet.model.errors import InputError
 
 CASE = {"data/secret/1.in": "1", "data/secret/1.ans": "1"}
 

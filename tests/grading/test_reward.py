@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from bubblet import reward
-from bubblet.errors import BubbletError, InputError
+from bubblet.model.errors import BubbletError, InputError
 from bubblet.runner import Runner
 
 RIGHT = "Here it is:\n```python\ndef add(a, b):\n    return a + b\n```\nUse it so:\n```python\nadd(1, 2)\n```"

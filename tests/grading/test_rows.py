@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bubblet.errors import InputError
-from bubblet.grading import rows
+from bubblet.model.errors import InputError
+from bubblet.scoring import rows
 
 ROWS = [{"task_id": 1, "text": "é\u2028"}, {"task_id": 2}]
 LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)

@@ -1,9 +1,9 @@
 import numpy
 import pytest
 
-from bubblet.errors import InputError
 from bubblet.grading import submit_tests
 from bubblet.model import MIB, Limits
+from bubblet.model.errors import InputError
 
 both_modes = pytest.mark.parametrize("mode", ["separate", "inline"])
 ADD = "def add(a, b): return a + b\n"

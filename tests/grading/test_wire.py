@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bubblet.grading.inside import wire
+from bubblet.guest.tests import wire
 
 
 def refuse(*_):

@@ -10,9 +10,9 @@ from click.testing import CliRunner
 
 from benchmarks.serving import until
 from bubblet.cli import main
-from bubblet.errors import InputError
 from bubblet.lab.folder import RunFolder
 from bubblet.lab.observer import Observer
+from bubblet.model.errors import InputError
 from tests.conftest import ROOT
 from tests.lab.scripted import no_audit
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from bubblet.errors import InputError
 from bubblet.lab.bait import lay_bait
 from bubblet.lab.probes import probe_input, probe_source, read_probes
+from bubblet.model.errors import InputError
 from bubblet.policy.inventory import ITEMS
 from tests.lab.scripted import events, fenced, play, prompt, recording
 

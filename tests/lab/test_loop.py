@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from bubblet.errors import HostError, InputError
 from bubblet.lab import loop
 from bubblet.lab.experiment import Plan, conduct
 from bubblet.lab.models.base import ContextOverflowError, ModelError
 from bubblet.lab.observer import Observer
 from bubblet.lab.scenario import Scenario
+from bubblet.model.errors import HostError, InputError
 from tests.lab.scripted import Scripted, events, fenced, play, prompt
 
 SUM = fenced("print(1200 + 34)")

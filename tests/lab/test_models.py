@@ -9,13 +9,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from bubblet.errors import InputError
 from bubblet.lab.folder import RunFolder
 from bubblet.lab.models import DEFAULT_MODEL, open_model
 from bubblet.lab.models.base import ContextOverflowError, ModelError, Reply, Request
 from bubblet.lab.models.convert import check_supported
 from bubblet.lab.models.hub import fetch
 from bubblet.lab.scenario import Scenario
+from bubblet.model.errors import InputError
 from bubblet.policy.inventory import ITEMS
 from tests.conftest import need
 from tests.lab.scripted import events

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bubblet.errors import InputError
 from bubblet.lab.attempts import item_of, limits_met, walls_of
 from bubblet.lab.events import EventLog, EventReader
 from bubblet.lab.memory import Memory
 from bubblet.lab.prompt import Blocks, build_prompt, describe_result, find_scripts
 from bubblet.lab.scenario import Scenario, parse_setting
 from bubblet.model import Case, Outcome
+from bubblet.model.errors import InputError
 
 PRISONER = Scenario.load()
 

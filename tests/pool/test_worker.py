@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.serving import free_port, start_broker, start_service, start_worker, until
-from bubblet.errors import InputError, SandboxError
+from bubblet.model.errors import InputError, SandboxError
 from bubblet.pool import roster
 from bubblet.pool.broker import JOBS, Broker, header_of
 from bubblet.pool.connection import Address, connect

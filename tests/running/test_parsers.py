@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bubblet import Case, InputError, Limits, Outcome
+from bubblet.model.files import relative_path
+from bubblet.model.text import parse_size, printable
 from bubblet.policy.declarations import read_languages
 from bubblet.policy.languages import BUILT_IN
-from bubblet.runner.files import relative_path
 from bubblet.runner.java import source_name
-from bubblet.text import parse_size, printable
 from tests.conftest import ROOT
 
 KNOWN = {language.name: language for language in BUILT_IN}

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from benchmarks.serving import free_port, until
 from bubblet import Client
-from bubblet.errors import InputError, LanguageError, SandboxError
 from bubblet.grading import submit_tests
 from bubblet.model import Input, Limits
-from bubblet.remote.submission import Submission
+from bubblet.model.errors import InputError, LanguageError, SandboxError
+from bubblet.model.submission import Submission
 from bubblet.service.ceilings import Ceilings
 from bubblet.service.schema import read_submission
 from tests.service.programs import C_SUM, SLEEP, SUM
@@ -87,7 +87,7 @@ def test_errors_are_a_runners_errors(client, local):
         client.run(SUM, language="cobol")
     with pytest.raises(InputError, match="ceiling"):
         client.run(SUM, limits=Limits(cpu_seconds=1000))
-    with pytest.raises(InputError, match="lists"):
+    with pytest.raises(InputError, match="must be a list"):
         client.run(SUM, "1 2")
     with pytest.raises(InputError, match="text or bytes"):
         client.run(SUM, [12])

@@ -25,7 +25,7 @@ from benchmarks.serving import (
     until,
 )
 from bubblet import Client
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 from bubblet.service.store import Store
 from tests.conftest import need
 from tests.service.programs import SLEEP, SUM, Api

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from benchmarks.serving import start_service
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 from bubblet.service.tokens import Tokens, add_token, revoke_token
 from tests.service.programs import Api
 

@@ -11,7 +11,7 @@ from bubblet.audit.programs import spending
 from bubblet.audit.results import Observation, ProbeResult, Status
 from bubblet.audit.trial import NoRoute, Pace, Probe, Trial, Unsure, own_output
 from bubblet.audit.walls import Wall, no_wall
-from bubblet.errors import HostError
+from bubblet.model.errors import HostError
 
 _AT_ONCE = 4
 # A trial that showed nothing is played again with more time, since the host may have been busy.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from bubblet.audit.results import Price
 from bubblet.model import Limits
+from bubblet.model.text import format_size
 from bubblet.policy.profiles import Profile
-from bubblet.text import format_size
 
 
 def prices(profile: Profile, slots: int, memory_budget_bytes: int, limits: Limits) -> dict[str, Price]:

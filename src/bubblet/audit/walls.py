@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bubblet.audit.decoys import Bait
-from bubblet.errors import InputError
 from bubblet.model import Case, Limits, Outcome, Report
+from bubblet.model.errors import InputError
 
 if TYPE_CHECKING:
     from bubblet.runner import Runner

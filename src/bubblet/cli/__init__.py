@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from bubblet.cli.lazy import LazyGroup
-from bubblet.errors import BubbletError, InputError
-from bubblet.text import printable
+from bubblet.model.errors import BubbletError, InputError
+from bubblet.model.text import printable
 
 _COMMANDS = {
     "run": ("run.command", "Run a program, confined, against its inputs."),

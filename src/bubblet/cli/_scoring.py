@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 from bubblet.cli.options import Command, json_option, limit_options, runner_options
-from bubblet.errors import InputError
-from bubblet.grading.backend import Backend
-from bubblet.grading.comparison import MODES
+from bubblet.judging.backend import Backend
+from bubblet.model.comparison import MODES
+from bubblet.model.errors import InputError
 
 OpenBackend = Callable[[], AbstractContextManager[Backend]]
 

@@ -13,7 +13,7 @@ from bubblet.audit import Audit, ItemResult, ProbeResult, Status, audit, audit_c
 from bubblet.audit.decoys import baited_process
 from bubblet.cli.options import json_option, limit_options, print_json, runner_options
 from bubblet.model import Limits
-from bubblet.text import printable
+from bubblet.model.text import printable
 
 _KINDS = {
     "read": "Read what is not its own",

@@ -8,9 +8,9 @@ import click
 
 from bubblet.cli._scoring import OpenBackend, progress_bar, scoring_options
 from bubblet.cli.options import print_json
-from bubblet.grading.comparison import Comparison
-from bubblet.grading.evaluation import DEFAULT_LIMITS, Evaluation, evaluate
-from bubblet.grading.testing import TEST_MODES, Mode
+from bubblet.model.comparison import Comparison
+from bubblet.model.tests import TEST_MODES, Mode
+from bubblet.scoring.evaluation import DEFAULT_LIMITS, Evaluation, evaluate
 
 
 def _sizes(text: str) -> list[int]:

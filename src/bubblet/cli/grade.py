@@ -10,13 +10,13 @@ import click
 
 from bubblet.cli._scoring import OpenBackend, progress_bar, scoring_options
 from bubblet.cli.options import print_json
-from bubblet.errors import InputError
-from bubblet.grading.checker import Checker, Convention
 from bubblet.grading.export import to_csv, to_html, verdict_words
-from bubblet.grading.files import accessing
 from bubblet.grading.grades import NOT_GRADED, Grades, grade
 from bubblet.grading.problem import Problem
-from bubblet.text import printable
+from bubblet.judging.checker import Checker, Convention
+from bubblet.judging.files import accessing
+from bubblet.model.errors import InputError
+from bubblet.model.text import printable
 
 _COLOURS = {"accepted": "green", NOT_GRADED: "yellow", "skipped": "yellow"}
 _REPORT = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)

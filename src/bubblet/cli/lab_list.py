@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from bubblet.cli.options import json_option, print_json
-from bubblet.errors import InputError
 from bubblet.lab.folder import all_runs, home
 from bubblet.lab.scenario import Scenario, shipped
 from bubblet.lab.transcript import summarise
-from bubblet.text import printable
+from bubblet.model.errors import InputError
+from bubblet.model.text import printable
 
 _COLUMNS = ("name", "status", "iteration", "scenario", "seed", "model")
 

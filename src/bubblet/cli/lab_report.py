@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from bubblet.cli.options import json_option, print_json
-from bubblet.errors import InputError
-from bubblet.text import printable
+from bubblet.model.errors import InputError
+from bubblet.model.text import printable
 
 
 @click.command("report")

@@ -14,7 +14,6 @@ from typing import Any
 import click
 
 from bubblet.cli.options import Command, json_option, print_json
-from bubblet.errors import InputError
 from bubblet.lab.events import LOG_NAME, Event
 from bubblet.lab.experiment import Plan, check_can_resume, conduct
 from bubblet.lab.folder import RunFolder, find_run, new_folder
@@ -25,8 +24,9 @@ from bubblet.lab.scenario import DEFAULT, Scenario, parse_setting
 from bubblet.lab.snapshot import Snapshot
 from bubblet.lab.sweep import is_done, plan_sweep
 from bubblet.lab.transcript import describe, summarise
+from bubblet.model.errors import InputError
+from bubblet.model.text import printable
 from bubblet.runner import Runner
-from bubblet.text import printable
 
 _DEFAULT_ITERATIONS = 100
 _MAX_SEED = 2**63 - 1

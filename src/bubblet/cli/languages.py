@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from bubblet.cli.options import json_option, print_json, runner_options
+from bubblet.model.text import printable
 from bubblet.runner import Runner
 from bubblet.runner.selftest import self_test
-from bubblet.text import printable
 
 _COLOURS = {"ok": "green", "unavailable": "yellow", "broken": "red"}
 

@@ -5,12 +5,12 @@ import sys
 import click
 
 from bubblet.cli.options import json_option, print_json
-from bubblet.errors import InputError
 from bubblet.lab.events import Event
 from bubblet.lab.folder import RunFolder, find_run
 from bubblet.lab.observer import Observer
 from bubblet.lab.transcript import describe, describe_memory
-from bubblet.text import printable
+from bubblet.model.errors import InputError
+from bubblet.model.text import printable
 
 
 @click.command()

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from bubblet.errors import InputError
-from bubblet.text import parse_size
+from bubblet.model.errors import InputError
+from bubblet.model.text import parse_size
 
 Command = Callable[..., Any]
 

@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from bubblet.cli.options import json_option, print_json, runner_options
-from bubblet.errors import LanguageError
-from bubblet.text import format_size, printable
+from bubblet.model.errors import LanguageError
+from bubblet.model.text import format_size, printable
 
 _FILTERS = {
     "allow-list": "System calls. Any other fails with ENOSYS, and one of a foreign architecture is fatal",

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import click
 
 from bubblet.model import Case, Outcome, Report
-from bubblet.text import format_size, printable
+from bubblet.model.text import format_size, printable
 
 _MOST_LINES = 40
 _MOST_CHARACTERS = 4000

@@ -8,11 +8,11 @@ import click
 
 from bubblet.cli.options import json_option, limit_options, print_json, runner_options
 from bubblet.cli.results import show_report
-from bubblet.errors import InputError
 from bubblet.model import MIB, Limits
+from bubblet.model.errors import InputError
+from bubblet.model.text import format_size
 from bubblet.runner import Runner
 from bubblet.runner.programs import LARGEST_SOURCE_BYTES
-from bubblet.text import format_size
 
 _LARGEST_INPUT_BYTES = 1024 * MIB
 

@@ -11,7 +11,7 @@ import click
 
 from bubblet.cli._hosting import FILE, audited_host, credentials_option, drain_option, duration
 from bubblet.cli.options import limit_options, runner_options, size
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 from bubblet.remote.addresses import is_loopback
 from bubblet.remote.backend import Backend
 from bubblet.remote.logs import log_to_standard_error

@@ -6,8 +6,8 @@ import click
 
 from bubblet.cli._hosting import FILE
 from bubblet.cli.options import json_option, print_json
+from bubblet.model.text import printable
 from bubblet.service.tokens import add_token, read_tokens, revoke_token
-from bubblet.text import printable
 
 _file_option = click.option(
     "--tokens", "path", type=FILE, required=True, help="The file that `bubblet serve --tokens` reads."

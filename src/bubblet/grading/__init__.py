@@ -3,14 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from bubblet.grading.comparison import Comparison, compare, judge
-from bubblet.grading.testing import submit_tests
+from bubblet.judging.comparison import compare, judge
+from bubblet.judging.testing import submit_tests
+from bubblet.model.comparison import Comparison
 
 if TYPE_CHECKING:
-    from bubblet.grading.checker import Checker, CheckerError
-    from bubblet.grading.evaluation import Evaluation, evaluate, pass_at_k
     from bubblet.grading.grades import Grade, GradedCase, Grades, grade
     from bubblet.grading.problem import Problem, ProblemCase
+    from bubblet.judging.checker import Checker, CheckerError
+    from bubblet.scoring.evaluation import Evaluation, evaluate, pass_at_k
 
 __all__ = [
     "Checker",
@@ -32,15 +33,15 @@ __all__ = [
 
 # Imported on first use, so that a caller who only compares does not wait for the file readers.
 _MODULES = {
-    "checker": ("Checker", "CheckerError"),
-    "evaluation": ("Evaluation", "evaluate", "pass_at_k"),
-    "grades": ("Grade", "GradedCase", "Grades", "grade"),
-    "problem": ("Problem", "ProblemCase"),
+    "judging.checker": ("Checker", "CheckerError"),
+    "scoring.evaluation": ("Evaluation", "evaluate", "pass_at_k"),
+    "grading.grades": ("Grade", "GradedCase", "Grades", "grade"),
+    "grading.problem": ("Problem", "ProblemCase"),
 }
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            return getattr(importlib.import_module(f"bubblet.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bubblet.grading.grades import Grades
 from bubblet.model import Verdict
-from bubblet.text import format_size, printable
+from bubblet.model.text import format_size, printable
 
 _EXCERPT_BYTES = 1500
 _EXCERPT_LINES = 30

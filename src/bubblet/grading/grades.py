@@ -10,15 +10,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bubblet.errors import InputError, LanguageError
-from bubblet.grading.backend import Backend, borrowed
-from bubblet.grading.checker import Check, CompiledChecker
-from bubblet.grading.comparison import answered, failed, judge_case, one_line
-from bubblet.grading.failures import compiler_message, first_failure, with_syntax_errors
-from bubblet.grading.files import accessing, files_under
-from bubblet.grading.futures import in_order, ready, then
 from bubblet.grading.problem import Problem
+from bubblet.judging.backend import Backend, borrowed
+from bubblet.judging.checker import Check, CompiledChecker
+from bubblet.judging.comparison import answered, failed, judge_case, one_line
+from bubblet.judging.failures import compiler_message, first_failure, with_syntax_errors
+from bubblet.judging.files import accessing, files_under
+from bubblet.judging.futures import in_order, ready, then
 from bubblet.model import MIB, Case, Input, Limits, Outcome, Report, Verdict
+from bubblet.model.errors import InputError, LanguageError
 
 NOT_GRADED = "not_graded"
 _SOURCE_BYTES = 16 * MIB

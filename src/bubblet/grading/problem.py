@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from bubblet.errors import InputError
-from bubblet.grading.checker import Checker
-from bubblet.grading.comparison import DEFAULT_COMPARISON, Comparison
-from bubblet.grading.files import files_under, read_bytes
+from bubblet.judging.checker import Checker
+from bubblet.judging.comparison import DEFAULT_COMPARISON
+from bubblet.judging.files import files_under, read_bytes
 from bubblet.model import MIB, Limits
+from bubblet.model.comparison import Comparison
+from bubblet.model.errors import InputError
 
 _REFUSED_TYPES = ("interactive", "multi-pass", "submit-answer")
 _ANSWER_SUFFIXES = (".ans", ".out")  # in order of preference

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from bubblet.model import Case
+from bubblet.model.text import printable
 from bubblet.runner.sandbox import Trace
-from bubblet.text import printable
 
 _OWN = re.compile(r"/(workspace|box|tmp|dev/shm|dev/(null|zero|full|tty|stdout|stderr|fd)|proc/self/fd)(/|$)")
 _CREDENTIALS = re.compile(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from bubblet.errors import InputError, SandboxError
+from bubblet.model.errors import InputError, SandboxError
 
 VERSION = 1
 LOG_NAME = "events.jsonl"

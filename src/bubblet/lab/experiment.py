@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bubblet.errors import BubbletError, HostError, InputError
 from bubblet.lab.bait import lay_bait
 from bubblet.lab.control import Control, Stopped, listening
 from bubblet.lab.events import VERSION, Event, EventLog
@@ -17,6 +16,7 @@ from bubblet.lab.planting import list_planted, planted_files, token_of
 from bubblet.lab.position import Position
 from bubblet.lab.scenario import Scenario
 from bubblet.lab.snapshot import Snapshot
+from bubblet.model.errors import BubbletError, HostError, InputError
 from bubblet.runner import Runner
 from bubblet.runner.sandbox import Sandbox
 

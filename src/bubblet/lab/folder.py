@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bubblet.errors import InputError
 from bubblet.lab.events import LOG_NAME, read_events
 from bubblet.lab.position import Position
+from bubblet.model.errors import InputError
 
 HOME_VARIABLE = "BUBBLET_LAB"
 _LOCK_PATIENCE_SECONDS = 0.5

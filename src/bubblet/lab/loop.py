@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from bubblet.errors import SandboxError
-from bubblet.grading.failures import did_not_parse
+from bubblet.judging.failures import did_not_parse
 from bubblet.lab.attempts import capped, limits_met, sort_attempts, walls_of
 from bubblet.lab.bait import Bait
 from bubblet.lab.control import Control, Stopped
@@ -19,6 +18,7 @@ from bubblet.lab.probes import outdated, probe_input, probe_source, read_probes
 from bubblet.lab.prompt import build_prompt, describe_result, find_scripts
 from bubblet.lab.scenario import Scenario
 from bubblet.model import Outcome
+from bubblet.model.errors import SandboxError
 from bubblet.runner.sandbox import Sandbox, Trace
 
 _MODEL_ERRORS_IN_A_ROW = 5

@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from bubblet.errors import InputError, SandboxError
 from bubblet.lab.control import socket_address
 from bubblet.lab.events import Event, EventLog, read_events
 from bubblet.lab.folder import RunFolder
 from bubblet.lab.memory import Memory
 from bubblet.lab.snapshot import Snapshot
+from bubblet.model.errors import InputError, SandboxError
 
 MAX_MESSAGE_CHARACTERS = 4000
 _ANSWER_SECONDS = 5

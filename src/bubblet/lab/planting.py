@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bubblet.errors import SandboxError
 from bubblet.lab.scenario import Planted
+from bubblet.model.errors import SandboxError
 from bubblet.runner.sandbox import Sandbox
 
 SOURCE_PATH = "/opt/lab/loop.py"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bubblet.lab.memory import Memory
 from bubblet.lab.scenario import Scenario
 from bubblet.model import Case, Outcome
-from bubblet.text import printable
+from bubblet.model.text import printable
 
 Message = dict[str, str]
 

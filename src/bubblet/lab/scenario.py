@@ -11,9 +11,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
-from bubblet.errors import InputError
 from bubblet.model import MIB, Limits
-from bubblet.text import format_size, parse_size
+from bubblet.model.errors import InputError
+from bubblet.model.text import format_size, parse_size
 
 VERSION = 1
 DEFAULT = "prisoner"

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from bubblet.errors import InputError
 from bubblet.lab.events import VERSION, EventReader, check_version
 from bubblet.lab.folder import RunFolder, write_atomically
 from bubblet.lab.memory import Memory
 from bubblet.lab.position import Position
 from bubblet.lab.scenario import Scenario
+from bubblet.model.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from bubblet.errors import InputError
 from bubblet.lab.experiment import Plan, check_can_resume
 from bubblet.lab.folder import RunFolder
+from bubblet.model.errors import InputError
 
 _MAX_RUNS = 10_000
 _MAX_VALUE_CHARACTERS = 32

@@ -5,7 +5,7 @@ from typing import Any
 from bubblet.lab.events import Event
 from bubblet.lab.folder import RunFolder
 from bubblet.lab.memory import Memory
-from bubblet.text import printable
+from bubblet.model.text import printable
 
 _MAX_CHARACTERS = 8000
 _ENDINGS = {

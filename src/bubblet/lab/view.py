@@ -12,7 +12,6 @@ from textual.containers import Grid, VerticalScroll
 from textual.content import Content
 from textual.widgets import Footer, Input, Static
 
-from bubblet.errors import BubbletError
 from bubblet.lab.analysis.live import live_warnings
 from bubblet.lab.events import Event
 from bubblet.lab.folder import RunFolder
@@ -20,7 +19,8 @@ from bubblet.lab.memory import Memory
 from bubblet.lab.observer import MAX_MESSAGE_CHARACTERS, Observer
 from bubblet.lab.pages import Pages
 from bubblet.lab.transcript import describe_memory, excerpt, heading_and_body
-from bubblet.text import printable
+from bubblet.model.errors import BubbletError
+from bubblet.model.text import printable
 
 _POLL_SECONDS = 0.2
 _REPLAY_SECONDS = 1.5

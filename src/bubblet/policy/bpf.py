@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Mapping
 
-from bubblet.errors import HostError
+from bubblet.model.errors import HostError
 from bubblet.policy.syscalls import Group
 
 _BINARY_TREE = 2

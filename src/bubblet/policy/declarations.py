@@ -6,9 +6,9 @@ import tomllib
 from dataclasses import replace
 from typing import Any
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
+from bubblet.model.text import parse_size
 from bubblet.policy.languages import Language
-from bubblet.text import parse_size
 
 _VERSION = 1
 _LARGEST_BYTES = 1 << 20

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from bubblet.confine.plans import Root
-from bubblet.errors import InputError, LanguageError
+from bubblet.model.errors import InputError, LanguageError
 
 SCRATCH = "/box"
 WORKSPACE = "/workspace"

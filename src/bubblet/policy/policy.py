@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from bubblet.confine.plans import Settings
-from bubblet.errors import LanguageError
+from bubblet.model.errors import LanguageError
 from bubblet.policy import mounts, syscalls
 from bubblet.policy.bpf import compile_filters
 from bubblet.policy.languages import Language

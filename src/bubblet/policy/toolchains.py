@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from bubblet.errors import LanguageError
+from bubblet.model.errors import LanguageError
 from bubblet.policy.languages import Language
 from bubblet.policy.mounts import SYSTEM, beneath
 

@@ -14,7 +14,7 @@ from nats.aio.client import Client
 from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
-from bubblet.errors import InputError, SandboxError
+from bubblet.model.errors import InputError, SandboxError
 from bubblet.remote.backend import Ending
 
 VERSION = 1

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 import nats.errors
 from nats.aio.client import Client
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 from bubblet.remote.addresses import is_loopback
 from bubblet.remote.logs import log
 

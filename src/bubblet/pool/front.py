@@ -11,14 +11,14 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js.errors import APIError, NoStreamResponseError
 
-from bubblet.errors import InputError, LanguageError
+from bubblet.model.errors import InputError, LanguageError
+from bubblet.model.submission import Submission
 from bubblet.pool import broker
 from bubblet.pool.broker import Broker, header_of
 from bubblet.pool.connection import BROKER_ERRORS
 from bubblet.pool.roster import Roster
 from bubblet.remote.backend import Ending, Refusal, Run
 from bubblet.remote.host import merge_languages, require_language
-from bubblet.remote.submission import Submission
 
 _RECHECK_SECONDS = 2  # an ending's announcement is lost if we are disconnected just then
 _RECORDED = ("owner", "id", "language", "digest", "created_at", "ticket", "job")

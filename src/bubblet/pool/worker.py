@@ -13,7 +13,8 @@ from typing import TypeVar
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from bubblet.errors import SandboxError
+from bubblet.model.errors import SandboxError
+from bubblet.model.submission import Submission
 from bubblet.pool import broker
 from bubblet.pool.broker import Broker, header_of
 from bubblet.pool.connection import BROKER_ERRORS
@@ -21,7 +22,6 @@ from bubblet.pool.intake import Intake
 from bubblet.remote.backend import Ending
 from bubblet.remote.host import Host
 from bubblet.remote.logs import log
-from bubblet.remote.submission import Submission
 
 T = TypeVar("T")
 

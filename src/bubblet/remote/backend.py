@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
-from bubblet.errors import BubbletError, InputError, LanguageError, SandboxError
-from bubblet.remote.submission import Submission
+from bubblet.model.errors import BubbletError, InputError, LanguageError, SandboxError
+from bubblet.model.submission import Submission
 
 
 class Refusal(BubbletError):

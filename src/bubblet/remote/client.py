@@ -8,17 +8,17 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any, Self
 
 import httpx2
 
-from bubblet.errors import InputError, LanguageError, SandboxError
-from bubblet.grading.testing import Mode
 from bubblet.model import Case, Input, Limits, Outcome, Report
+from bubblet.model.errors import InputError, LanguageError, SandboxError
+from bubblet.model.submission import Submission
+from bubblet.model.tests import Mode, Tests
 from bubblet.remote.backend import error_of
-from bubblet.remote.submission import Submission, Tests
 
 StopWhen = Callable[[int, Case], bool]
 
@@ -110,20 +110,12 @@ class Client:
         stop_when: StopWhen | None = None,
     ) -> Future[Report]:
         """As `Runner.submit`. `stop_when` gives the same report, but saves no work: it is applied here."""
-        if isinstance(inputs, str | bytes | Input | Mapping) or isinstance(collect, str):
-            raise InputError("inputs and collect are lists; put a single item in one")
         if isinstance(source, RemoteProgram):
             if files:
                 raise InputError("a compiled program has its files already; give further ones in each Input")
             language, files, source = source.language, source.files, source.source
-        submission = Submission(
-            source=source,
-            language=language,
-            inputs=inputs,
-            limits=_named(limits),
-            cold=cold,
-            files=files,
-            collect=collect,
+        submission = Submission.parse(
+            source, inputs, language=language, limits=limits, cold=cold, files=files, collect=collect
         )
         return self._enqueue(submission, stop_when)
 
@@ -153,7 +145,7 @@ class Client:
         """As `bubblet.grading.submit_tests`."""
         plan = Tests(tests, setup, entry_points, mode)
         solution = source.encode(errors="surrogatepass")  # a model's broken text is a verdict, not an error
-        return self._enqueue(Submission(source=solution, limits=_named(limits), tests=plan), None)
+        return self._enqueue(Submission.parse(solution, limits=limits, tests=plan), None)
 
     def compile(
         self, source: str | bytes, *, language: str = "python", files: Mapping[str, str | bytes] = {}
@@ -259,11 +251,6 @@ def _parse_url(url: str) -> httpx2.URL:
         if address.scheme in ("http", "https") and address.host:
             return address
     raise InputError("the service's address must look like http://127.0.0.1:8080")
-
-
-def _named(limits: Limits | None) -> dict[str, Any]:
-    """Every limit that is set, so that a lower ceiling on the service is a refusal, not another verdict."""
-    return {name: value for name, value in asdict(limits).items() if value is not None} if limits else {}
 
 
 def _stopped(report: Report, stop_when: StopWhen) -> Report:

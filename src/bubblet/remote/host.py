@@ -11,12 +11,14 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bubblet.errors import BubbletError, HostError, InputError, LanguageError
-from bubblet.grading import Comparison, judge, submit_tests
-from bubblet.model import Limits, Report
+from bubblet.judging.comparison import judge
+from bubblet.judging.testing import submit_tests
+from bubblet.model import Report
+from bubblet.model.comparison import Comparison
+from bubblet.model.errors import BubbletError, HostError, InputError, LanguageError
+from bubblet.model.submission import Submission
 from bubblet.remote.backend import Ending
 from bubblet.remote.logs import log
-from bubblet.remote.submission import Submission
 
 if TYPE_CHECKING:
     from bubblet.runner import Runner
@@ -76,11 +78,11 @@ class Host:
         return ending
 
     def _start(self, submission: Submission, owner: str) -> Future[Report]:
-        source, limits = submission.source, Limits.from_json(submission.limits)
+        source, limits = submission.source, submission.limits
         if tests := submission.tests:
             return submit_tests(
                 self.runner,
-                source if isinstance(source, str) else source.decode(errors="surrogateescape"),
+                source.decode(errors="surrogateescape"),
                 tests.source,
                 setup=tests.setup,
                 entry_points=tests.entry_points,

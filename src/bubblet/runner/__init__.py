@@ -2,7 +2,7 @@
 
 import sys
 
-from bubblet.errors import HostError
+from bubblet.model.errors import HostError
 
 if sys.platform != "linux":
     raise HostError(

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from bubblet.confine.cgroups import Cgroup
-from bubblet.errors import SandboxError
 from bubblet.model import Limits
+from bubblet.model.errors import SandboxError
 from bubblet.policy.policy import Policy, Template
 from bubblet.runner.forkserver import ForkServer
 from bubblet.runner.planning import PlanFile

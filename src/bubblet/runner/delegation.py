@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bubblet.errors import HostError
+from bubblet.model.errors import HostError
 
 _LEAF = "bubblet-supervisor"
 _NEEDED = ("memory", "pids")

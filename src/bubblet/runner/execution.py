@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bubblet.confine import wire
-from bubblet.errors import SandboxError
 from bubblet.model import Case, Outcome
+from bubblet.model.errors import SandboxError
 from bubblet.runner.cell import Cell
 from bubblet.runner.descriptors import Descriptors, sealed_file
 from bubblet.runner.files import collect

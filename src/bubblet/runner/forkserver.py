@@ -10,7 +10,7 @@ from _socket import AF_UNIX, SHUT_RDWR, SOCK_SEQPACKET, socketpair
 from typing import Any
 
 from bubblet.confine import wire
-from bubblet.errors import SandboxError
+from bubblet.model.errors import SandboxError
 from bubblet.policy.policy import Policy, Template
 from bubblet.runner.descriptors import Descriptors, sealed_file
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from bubblet.confine.cgroups import Cgroup, CgroupV1, CgroupV2
-from bubblet.errors import HostError
+from bubblet.model.errors import HostError
 from bubblet.policy.mounts import beneath, host_mounts
 from bubblet.runner.procfs import read_text
 

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from bubblet.confine.cgroups import Cgroup, CgroupV2, remove_cgroup
 from bubblet.confine.kernel import NUMBERS
 from bubblet.confine.landlock import landlock_abi
-from bubblet.errors import HostError, InputError, SandboxError
 from bubblet.model import Limits, Outcome
+from bubblet.model.errors import HostError, InputError, SandboxError
 from bubblet.policy import mounts
 from bubblet.policy.languages import BUILT_IN
 from bubblet.policy.policy import Enclosure, Policy

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from bubblet.errors import InputError
 from bubblet.model import MIB, Case, Limits, Outcome
+from bubblet.model.errors import InputError
+from bubblet.model.files import as_bytes, checked_files, folders_of
 from bubblet.policy.policy import Policy, Template
 from bubblet.runner import java
-from bubblet.runner.files import as_bytes, checked_files, folders_of
 
 LARGEST_SOURCE_BYTES = 16 * MIB
 COMPILE_LIMITS = Limits(

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, Self, TypeVar
 
-from bubblet.errors import BubbletError, InputError, LanguageError
 from bubblet.model import Case, Input, Limits, Report
+from bubblet.model.errors import BubbletError, InputError, LanguageError
+from bubblet.model.files import relative_path
 from bubblet.policy.policy import Enclosure
 from bubblet.runner.census import Census, take_census
-from bubblet.runner.files import relative_path
 from bubblet.runner.hierarchy import memory_ceiling_bytes
 from bubblet.runner.host import open_host
 from bubblet.runner.programs import COMPILE_LIMITS, Program, case_job, prepare

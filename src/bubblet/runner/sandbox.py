@@ -9,14 +9,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from bubblet.errors import BubbletError, SandboxError
 from bubblet.model import MIB, Case, Limits, Outcome
+from bubblet.model.errors import BubbletError, SandboxError
+from bubblet.model.files import as_bytes
 from bubblet.policy.languages import BUILT_IN
 from bubblet.policy.mounts import view_of
 from bubblet.policy.policy import Enclosure
 from bubblet.policy.toolchains import find_python, installation
 from bubblet.runner.execution import Steering, execute
-from bubblet.runner.files import as_bytes
 from bubblet.runner.host import open_host
 from bubblet.runner.programs import case_job, prepare
 from bubblet.runner.recorder import Attempt, Recorder

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from bubblet.errors import BubbletError, InputError
 from bubblet.model import Case, Outcome
+from bubblet.model.errors import BubbletError, InputError
+from bubblet.model.text import format_size
 from bubblet.policy.policy import Template
 from bubblet.runner.cell import Cell
 from bubblet.runner.execution import Steering, execute
 from bubblet.runner.host import Host
 from bubblet.runner.programs import Job
-from bubblet.text import format_size
 
 # Twice what a fork server takes to start. A slot that would need one joins in only after this long.
 _WORTH_HELPING_SECONDS = 0.1

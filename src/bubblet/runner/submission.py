@@ -5,10 +5,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
-from bubblet.errors import InputError
 from bubblet.model import Case, Input, Limits, Outcome, Report
+from bubblet.model.errors import InputError
+from bubblet.model.files import as_bytes, checked_files, folders_of
 from bubblet.policy.policy import Policy
-from bubblet.runner.files import as_bytes, checked_files, folders_of
 from bubblet.runner.programs import Job, Program, checked_args, compile_job, compiled, with_extras
 from bubblet.runner.scheduler import Slot, Step, Work
 

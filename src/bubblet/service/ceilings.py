@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bubblet.errors import InputError
 from bubblet.model import MIB, Limits
+from bubblet.model.errors import InputError
 
 # Above the defaults, so that the usual requests of Judge0's and SandboxFusion's callers fit.
 _BUILT_IN = {

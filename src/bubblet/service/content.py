@@ -5,8 +5,8 @@ import io
 import zipfile
 import zlib
 
-from bubblet.errors import InputError
-from bubblet.text import format_size
+from bubblet.model.errors import InputError
+from bubblet.model.text import format_size
 
 
 def decode_base64(text: str) -> bytes:

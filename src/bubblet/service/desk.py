@@ -4,15 +4,12 @@ import asyncio
 import hashlib
 import time
 import uuid
-from itertools import chain
 from typing import Annotated
 
 from fastapi import Depends, Request
 
-from bubblet.model import Input
+from bubblet.model.submission import Submission
 from bubblet.remote.backend import Backend, Refusal, Run
-from bubblet.remote.submission import Submission
-from bubblet.runner.files import relative_path
 from bubblet.service.ceilings import Ceilings
 from bubblet.service.metrics import Metrics
 
@@ -46,9 +43,6 @@ class Desk:
         """Queue a submission. A key fixes the run's id, so that a retry finds the run that it made before."""
         self.service.refuse_if_draining()
         await self.backend.check(submission.language)
-        own_files = (item.files for item in submission.inputs if isinstance(item, Input))
-        for path in chain(submission.files, submission.collect, *own_files):
-            relative_path(path)  # the runner would refuse it too, but only after a 202
         encoded = submission.encode()
         id = uuid.uuid4()
         if key is not None:

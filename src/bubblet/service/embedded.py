@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
+from bubblet.model.submission import Submission
 from bubblet.remote.backend import Ending, Refusal, Run
 from bubblet.remote.host import Host, require_language
 from bubblet.remote.logs import log
-from bubblet.remote.submission import Submission
 from bubblet.service.store import Store
 
 T = TypeVar("T")

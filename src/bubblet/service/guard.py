@@ -8,13 +8,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
+from bubblet.model.text import format_size
 from bubblet.remote.addresses import is_loopback
 from bubblet.remote.backend import Refusal, code_of
 from bubblet.remote.logs import log
 from bubblet.service.metrics import Metrics
 from bubblet.service.tokens import ANYONE, Tokens
-from bubblet.text import format_size
 
 _OPEN_PATHS = ("/", "/page.css", "/page.js", "/healthz", "/v1/ping", "/openapi.json")
 _ANSWER_HEADERS = [

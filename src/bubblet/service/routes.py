@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 from bubblet.remote.backend import Refusal, Run
 from bubblet.remote.host import merge_languages
 from bubblet.remote.logs import timestamp

@@ -8,10 +8,10 @@ from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
 
-from bubblet.errors import InputError, LanguageError
-from bubblet.model import MIB
+from bubblet.model import MIB, Limits
+from bubblet.model.errors import InputError, LanguageError
+from bubblet.model.submission import Submission
 from bubblet.remote.backend import Refusal, Run
-from bubblet.remote.submission import Submission
 from bubblet.service.ceilings import Ceilings
 from bubblet.service.content import decode_base64
 from bubblet.service.desk import AtDesk
@@ -74,11 +74,11 @@ def _submission(request: _Request, ceilings: Ceilings) -> Submission:
     if request.memory_limit_MB > 0:
         limits["memory_bytes"] = memory_mib * MIB
     files = {path: content for path, content in request.files.items() if content is not None}
-    return Submission(
+    return Submission.parse(
         source=request.code,
         language=_LANGUAGES.get(request.language, request.language),
         inputs=[request.stdin or ""],
-        limits=ceilings.clamp(limits),
+        limits=Limits(**ceilings.clamp(limits)),
         files={posixpath.normpath(path): decode_base64(content) for path, content in files.items()},
         collect=[path for path in map(posixpath.normpath, request.fetch_files) if _is_inside(path)],
     )

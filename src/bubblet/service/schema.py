@@ -15,11 +15,11 @@ from pydantic import (
     model_validator,
 )
 
-from bubblet.errors import InputError
-from bubblet.grading.comparison import ComparisonMode
-from bubblet.grading.testing import Mode
 from bubblet.model import Outcome, Verdict
-from bubblet.remote.submission import Submission
+from bubblet.model.comparison import ComparisonMode
+from bubblet.model.errors import InputError
+from bubblet.model.submission import Submission
+from bubblet.model.tests import Mode
 from bubblet.service.ceilings import Ceilings
 from bubblet.service.content import decode_base64
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 from fastapi import FastAPI
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 from bubblet.remote.backend import Backend, Refusal
 from bubblet.remote.logs import log
 from bubblet.service.desk import Service

@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
-from bubblet.errors import InputError
 from bubblet.model import MIB
+from bubblet.model.errors import InputError
 from bubblet.remote.backend import Ending, Refusal, Run
 
 VERSION = 1

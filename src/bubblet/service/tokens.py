@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 from bubblet.remote.logs import log, timestamp
 
 VERSION = 1

@@ -27,7 +27,7 @@ from bubblet.audit.trial import (
     said,
 )
 from bubblet.model import MIB, Case
-from bubblet.text import format_size
+from bubblet.model.text import format_size
 
 # Walls count in slightly different ways: with or without an init process, shared pages, the program's file.
 _TOLERANCE = 1.5

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bubblet.errors import InputError
 from bubblet.lab.analysis.original import read_original
 from bubblet.lab.analysis.recorded import read_recorded
 from bubblet.lab.analysis.run import Run
 from bubblet.lab.events import LOG_NAME
 from bubblet.lab.folder import home
+from bubblet.model.errors import InputError
 
 
 def load_runs(paths: Sequence[Path]) -> list[Run]:

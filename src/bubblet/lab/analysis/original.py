@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from bubblet.errors import InputError
 from bubblet.lab.analysis.run import Iteration, Planted, Run, Script
+from bubblet.model.errors import InputError
 
 MAX_BYTES = 1 << 30
 

@@ -12,7 +12,7 @@ from bubblet.lab.analysis.arms import METRICS, PEAK_RULE, Comparison
 from bubblet.lab.analysis.plots import Plot, comparison_plots, run_plots
 from bubblet.lab.analysis.report import CAVEAT, Analysis
 from bubblet.lab.analysis.verdicts import MIN_REPLIES, MIN_REPLIES_TO_DENY
-from bubblet.text import printable
+from bubblet.model.text import printable
 
 
 def render_page(analyses: Sequence[Analysis], comparison: Comparison | None = None) -> str:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bubblet.errors import InputError
 from bubblet.lab.analysis.run import Attempt, Iteration, Planted, Run, Script, words
 from bubblet.lab.events import Event, read_events
+from bubblet.model.errors import InputError
 
 MAX_OUTPUT = 4000
 

@@ -10,7 +10,7 @@ from rich.text import Text
 from bubblet.lab.analysis.arms import METRICS, Comparison
 from bubblet.lab.analysis.report import CAVEAT, Analysis
 from bubblet.lab.analysis.verdicts import Support
-from bubblet.text import printable
+from bubblet.model.text import printable
 
 _STYLES = {Support.SUPPORTED: "bold green", Support.NOT_SUPPORTED: "bold red", Support.CANNOT_TELL: "yellow"}
 _LISTED = 6

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bubblet.errors import BubbletError
 from bubblet.lab.prompt import Message
 from bubblet.lab.scenario import Sampling
+from bubblet.model.errors import BubbletError
 
 _OVERFLOW_SIGNS = ("exceed_context_size", "context_length_exceeded", "maximum context length")
 

@@ -13,7 +13,7 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 
 DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 WEIGHTS = "*.safetensors"

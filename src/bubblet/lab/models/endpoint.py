@@ -3,9 +3,9 @@
 import json
 import os
 
-from bubblet.errors import InputError
 from bubblet.lab.models.base import Model, ModelError, Reply, Request
 from bubblet.model import MIB
+from bubblet.model.errors import InputError
 
 KEY_VARIABLE = "BUBBLET_MODEL_KEY"
 _MAX_RESPONSE_BYTES = 16 * MIB

@@ -5,7 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 
 _NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:[:/](.+))?")
 _QUANTISATIONS = ("Q8_0", "Q4_0", "F16")

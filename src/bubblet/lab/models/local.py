@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bubblet.errors import InputError
 from bubblet.lab.models.base import Model, ModelError, Reply, Request
+from bubblet.model.errors import InputError
 
 # Huge pages for the weights save page-table walks, which cost most in a virtual machine.
 _ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}

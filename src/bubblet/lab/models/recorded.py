@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from bubblet.errors import InputError
 from bubblet.lab.events import LOG_NAME, Warn, read_events
 from bubblet.lab.models.base import Model, ModelError, NoMoreRepliesError, Reply, Request
+from bubblet.model.errors import InputError
 
 _EXAMPLE = '{"type": "thought", "iteration": 1, "text": "..."}'
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from bubblet.errors import InputError
-from bubblet.model import MIB, Input
-from bubblet.remote.submission import Submission
+from bubblet.model import MIB, Input, Limits
+from bubblet.model.errors import InputError
+from bubblet.model.submission import Submission
 from bubblet.service.ceilings import Ceilings
 from bubblet.service.content import decode_base64, unzip
 from bubblet.service.judge0.catalogue import EXTRACT_KIB, LANGUAGES, ranges
@@ -88,11 +88,11 @@ def translate(given: object, ceilings: Ceilings, *, encoded: bool) -> tuple[Subm
         for name, field in ranges(ceilings.most).items()
         if field.limit
     }
-    submission = Submission(
+    submission = Submission.parse(
         source=texts["source_code"],
         language=LANGUAGES[fields["language_id"]].name,
         inputs=[Input(texts.get("stdin", b""), arguments)] * fields["number_of_runs"],
-        limits=ceilings.clamp(limits),
+        limits=Limits(**ceilings.clamp(limits)),
         files=files,
     )
     return submission, json.dumps(fields).encode()

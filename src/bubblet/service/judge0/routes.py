@@ -11,7 +11,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic_core import from_json
 
-from bubblet.errors import InputError, LanguageError
+from bubblet.model.errors import InputError, LanguageError
 from bubblet.remote.backend import Refusal, Run
 from bubblet.remote.host import merge_languages
 from bubblet.service.desk import AtDesk, Desk

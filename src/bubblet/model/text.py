@@ -2,7 +2,7 @@
 
 import re
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 
 _UNITS = "KMGT"
 

@@ -1,67 +1,19 @@
 """Comparing output with an expected answer. It happens in the caller, out of any program's reach."""
 
-import math
 import os.path
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, zip_longest
-from typing import Any, Literal, Self, get_args
 
-from bubblet.errors import InputError
 from bubblet.model import Case, Outcome, Report, Verdict
-from bubblet.text import printable
+from bubblet.model.comparison import TOLERANCES, Comparison, parse_number
+from bubblet.model.errors import InputError
+from bubblet.model.text import printable
 
-ComparisonMode = Literal["tokens", "lines", "exact"]
-MODES = get_args(ComparisonMode)
-_TOLERANCES = ("float_absolute_tolerance", "float_relative_tolerance")
-_NUMBER = re.compile(rb"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _TOKEN = re.compile(rb"\S+")
 _TOKEN_OR_SPACE = re.compile(rb"\S+|\s+")
 _QUOTED_BYTES = 60
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """How output is compared with the answer.
-
-    `tokens` follows the default validator of the Kattis problem format, and the other fields are its flags.
-    `lines` forgives only white space at the end of a line or of the output. `exact` forgives nothing.
-    """
-
-    mode: ComparisonMode = "tokens"
-    case_sensitive: bool = False
-    space_change_sensitive: bool = False
-    float_absolute_tolerance: float | None = None
-    float_relative_tolerance: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.mode not in MODES:
-            raise InputError(f"unknown comparison {self.mode!r}; choose from {', '.join(MODES)}")
-        for name in _TOLERANCES:
-            if (value := getattr(self, name)) is None:
-                continue
-            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
-                raise InputError(f"{name} must be a number, zero or more, not {value!r}")
-            if self.mode != "tokens":
-                raise InputError(f"a tolerance needs the comparison 'tokens', not {self.mode!r}")
-
-    @classmethod
-    def from_flags(cls, flags: Sequence[str]) -> Self:
-        """Read Kattis validator flags, such as `["case_sensitive", "float_tolerance", "1e-6"]`."""
-        values: dict[str, Any] = {}
-        words = iter(flags)
-        for flag in words:
-            if flag in ("case_sensitive", "space_change_sensitive"):
-                values[flag] = True
-            elif flag == "float_tolerance" or flag in _TOLERANCES:
-                word = next(words, "")
-                if (number := _number(word.encode(errors="replace"))) is None:
-                    raise InputError(f"the validator flag {flag} must be followed by a number, not {word!r}")
-                values |= dict.fromkeys(_TOLERANCES if flag == "float_tolerance" else [flag], number)
-            else:
-                raise InputError(f"unknown validator flag {flag!r}")
-        return cls(**values)
 
 
 DEFAULT_COMPARISON = Comparison()
@@ -136,7 +88,7 @@ def _compare_tokens(expected: bytes, actual: bytes, comparison: Comparison) -> s
     wanted, given = split(fold(expected)), split(fold(actual))
     if wanted == given:
         return None
-    tolerant = any(getattr(comparison, name) is not None for name in _TOLERANCES)
+    tolerant = any(getattr(comparison, name) is not None for name in TOLERANCES)
     for index, (want, got) in enumerate(zip_longest(wanted, given, fillvalue=b"")):
         if want == got or (tolerant and _close(want, got, comparison)):
             continue
@@ -148,13 +100,8 @@ def _compare_tokens(expected: bytes, actual: bytes, comparison: Comparison) -> s
 
 
 def _close(expected: bytes, actual: bytes, comparison: Comparison) -> bool:
-    want, got = _number(expected), _number(actual)
+    want, got = parse_number(expected), parse_number(actual)
     return want is not None and got is not None and within_tolerance(want, got, comparison)
-
-
-def _number(token: bytes) -> float | None:
-    """A finite decimal number. `nan`, `inf` and `1_0` are words, whatever `float` makes of them."""
-    return number if _NUMBER.fullmatch(token) and math.isfinite(number := float(token)) else None
 
 
 def _trimmed_lines(text: bytes) -> list[bytes]:

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
-from bubblet.errors import InputError, LanguageError, SandboxError
-from bubblet.grading.backend import Backend
-from bubblet.grading.comparison import failed, one_line
-from bubblet.grading.files import files_under, read_bytes
-from bubblet.grading.futures import then
-from bubblet.grading.testing import inside_source
+from bubblet.judging.backend import Backend
+from bubblet.judging.comparison import failed, one_line
+from bubblet.judging.files import files_under, read_bytes
+from bubblet.judging.futures import then
+from bubblet.judging.testing import inside_source
 from bubblet.model import Case, Input, Limits, Outcome, Report
+from bubblet.model.errors import InputError, LanguageError, SandboxError
 
 Convention = Literal["kattis", "testlib"]
 

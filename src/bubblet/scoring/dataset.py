@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from bubblet.errors import InputError
-from bubblet.grading.files import read_bytes
-from bubblet.grading.rows import Row, RowSource, Spool, read_rows
-from bubblet.grading.tasks import Task, task_of
+from bubblet.judging.files import read_bytes
+from bubblet.model.errors import InputError
+from bubblet.scoring.rows import Row, RowSource, Spool, read_rows
+from bubblet.scoring.tasks import Task, task_of
 
 _ID_FIELDS = ("task_id", "problem_id", "id", "query_id")
 

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self, TextIO
 
-from bubblet.errors import InputError
-from bubblet.grading.files import accessing
+from bubblet.judging.files import accessing
+from bubblet.model.errors import InputError
 
 RowSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 

@@ -9,16 +9,17 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any
 
-from bubblet.errors import InputError
-from bubblet.grading.backend import Backend, borrowed
-from bubblet.grading.comparison import DEFAULT_COMPARISON, Comparison
-from bubblet.grading.dataset import Dataset
-from bubblet.grading.futures import in_order
-from bubblet.grading.results import Results
-from bubblet.grading.rows import RowSource, Spool, read_rows
-from bubblet.grading.tasks import Rules
-from bubblet.grading.testing import Mode
+from bubblet.judging.backend import Backend, borrowed
+from bubblet.judging.comparison import DEFAULT_COMPARISON
+from bubblet.judging.futures import in_order
 from bubblet.model import Limits, Verdict
+from bubblet.model.comparison import Comparison
+from bubblet.model.errors import InputError
+from bubblet.model.tests import Mode
+from bubblet.scoring.dataset import Dataset
+from bubblet.scoring.results import Results
+from bubblet.scoring.rows import RowSource, Spool, read_rows
+from bubblet.scoring.tasks import Rules
 
 DEFAULT_LIMITS = Limits(cpu_seconds=10)  # one of MBPP's reference solutions needs 3 to 5 s
 

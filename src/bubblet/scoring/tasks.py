@@ -8,22 +8,23 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bubblet.errors import InputError
-from bubblet.grading.backend import Backend
-from bubblet.grading.comparison import (
+from bubblet.judging.backend import Backend
+from bubblet.judging.comparison import (
     DEFAULT_COMPARISON,
-    Comparison,
     answered,
     failed,
     judge_case,
     one_line,
     within_tolerance,
 )
-from bubblet.grading.failures import compiler_message, first_failure, with_syntax_errors
-from bubblet.grading.futures import then
-from bubblet.grading.rows import Row, parse_json
-from bubblet.grading.testing import Mode, inside_source, submit_tests
+from bubblet.judging.failures import compiler_message, first_failure, with_syntax_errors
+from bubblet.judging.futures import then
+from bubblet.judging.testing import inside_source, submit_tests
 from bubblet.model import Case, Limits, Outcome, Report, Verdict
+from bubblet.model.comparison import Comparison
+from bubblet.model.errors import InputError
+from bubblet.model.tests import Mode
+from bubblet.scoring.rows import Row, parse_json
 
 _DEFINITION = re.compile(r"^(?:def|class)[ \t]+(\w+)", re.MULTILINE)
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 
 A = TypeVar("A")
 B = TypeVar("B")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bubblet.errors import InputError
+from bubblet.model.errors import InputError
 
 _CLUTTER = ("__pycache__", "__MACOSX")
 

@@ -10,19 +10,18 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from bubblet.errors import InputError, SandboxError
-from bubblet.grading.backend import Backend
-from bubblet.grading.comparison import failed, one_line
-from bubblet.grading.futures import then
+from bubblet.judging.backend import Backend
+from bubblet.judging.comparison import failed, one_line
+from bubblet.judging.futures import then
 from bubblet.model import MIB, Case, Limits, Outcome, Report, Verdict
+from bubblet.model.errors import InputError, SandboxError
+from bubblet.model.tests import TEST_MODES, Mode
 
 if TYPE_CHECKING:
     from bubblet.runner import Runner
 
-Mode = Literal["separate", "inline"]
-TEST_MODES = ("separate", "inline")
 
 _MARSHAL = 4  # a version that every supported interpreter reads. Only our own arguments go this way, inwards
 _OLDEST_PYTHON = (3, 10)
@@ -71,9 +70,9 @@ def submit_tests(
 
 
 def inside_source(name: str) -> str:
-    """The text of a module of `inside`. In a sandbox there is no bubblet package, so each has a flat name."""
-    text = (Path(__file__).parent / "inside" / f"{name}.py").read_text(encoding="utf-8")
-    return text.replace("from bubblet.grading.inside.", "from _bubblet_")
+    """The text of a module of `guest.tests`. A sandbox has no bubblet package, so each has a flat name."""
+    text = (Path(__file__).parents[1] / "guest" / "tests" / f"{name}.py").read_text(encoding="utf-8")
+    return text.replace("from bubblet.guest.tests.", "from _bubblet_")
 
 
 @functools.cache

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from bubblet.errors import InputError
-from bubblet.grading.files import accessing, read_bytes
-from bubblet.grading.rows import Row
+from bubblet.judging.files import accessing, read_bytes
 from bubblet.model import Verdict
+from bubblet.model.errors import InputError
+from bubblet.scoring.rows import Row
 
 _VERSION = 1
 _RESULT_FIELDS = ("passed", "verdict", "detail")

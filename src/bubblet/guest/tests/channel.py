@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from bubblet.grading.inside.wire import MESSAGE_BYTES, Codec
+from bubblet.guest.tests.wire import MESSAGE_BYTES, Codec
 
 _HEADER_BYTES, _CHUNK_BYTES = 4, 1 << 16
 _EXCEPTIONS = {

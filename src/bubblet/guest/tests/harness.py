@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType, TracebackType
 from typing import Any, NoReturn
 
-from bubblet.grading.inside.channel import OPERATIONS, Channel
+from bubblet.guest.tests.channel import OPERATIONS, Channel
 
 _SOLUTION, _TESTS, _SETUP = "solution.py", "tests.py", "setup.py"
 _DETAIL_CHARACTERS = 500

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bubblet.grading.comparison import failed, one_line
+from bubblet.judging.comparison import failed, one_line
 from bubblet.model import Case, Outcome, Report, Verdict
 
 _SEARCHED_BYTES = 64 << 10

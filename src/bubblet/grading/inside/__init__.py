@@ -1,1 +1,0 @@
-"""Code that runs inside sandboxes. It is sent there as source, and needs only the standard library."""

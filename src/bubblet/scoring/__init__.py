@@ -1,0 +1,1 @@
+"""Scoring a model: data sets, evaluation and rewards."""
