@@ -8,16 +8,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bubblet.client import Client
     from bubblet.model import Case, Input, Limits, Outcome, Report, Verdict
     from bubblet.model.errors import BubbletError, HostError, InputError, LanguageError, SandboxError
-    from bubblet.remote.client import Client
     from bubblet.runner import Census, Program, Runner, run
     from bubblet.runner.sandbox import Attempt, Sandbox, Trace
 
 _HOMES = {
     "model.errors": ("BubbletError", "HostError", "InputError", "LanguageError", "SandboxError"),
     "model": ("Case", "Input", "Limits", "Outcome", "Report", "Verdict"),
-    "remote.client": ("Client",),
+    "client": ("Client",),
     "runner": ("Census", "Program", "Runner", "run"),
     "runner.sandbox": ("Attempt", "Sandbox", "Trace"),
 }

@@ -16,8 +16,8 @@ from bubblet.grading import submit_tests
 from bubblet.model import Input, Limits
 from bubblet.model.errors import InputError, LanguageError, SandboxError
 from bubblet.model.submission import Submission
-from bubblet.service.ceilings import Ceilings
-from bubblet.service.schema import read_submission
+from bubblet.service.api.ceilings import Ceilings
+from bubblet.service.api.schema import read_submission
 from tests.service.programs import C_SUM, SLEEP, SUM
 
 
@@ -116,25 +116,14 @@ with Client({local.url.replace("//", f"//me:{local.token}@")!r}) as client:
 
 
 contents = st.text() | st.binary()
-files = st.dictionaries(st.text(), contents, max_size=2)
+words = st.text(st.characters(codec="utf-8", exclude_characters="\0/."), min_size=1, max_size=20)
+files = st.dictionaries(words, contents, max_size=2)
 
 
-def exact(content):
-    return content.encode() if isinstance(content, str) else content
-
-
-@given(
-    contents, st.lists(contents | st.builds(Input, contents, st.lists(st.text(), max_size=2), files)), files
-)
+@given(contents, st.lists(contents | st.builds(Input, contents, st.lists(words, max_size=2), files)), files)
 def test_a_submission_crosses_the_wire_and_the_store_unchanged(source, inputs, files):
-    sent = Submission(source=source, inputs=inputs, files=files, limits=Ceilings({}).clamp({}))
+    sent = Submission.parse(source, inputs, files=files, limits=Limits(wall_seconds=1))
 
     received = read_submission(sent.encode(), Ceilings({}))
-    stored = Submission.from_json(json.loads(received.encode()))
 
-    assert stored == received
-    assert exact(stored.source) == exact(source)
-    assert [exact(getattr(i, "stdin", i)) for i in stored.inputs] == [
-        exact(getattr(i, "stdin", i)) for i in inputs
-    ]
-    assert {p: exact(c) for p, c in stored.files.items()} == {p: exact(c) for p, c in files.items()}
+    assert Submission.from_json(json.loads(received.encode())) == received == sent

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from bubblet.remote.host import Host
+    from bubblet.service.backends.host import Host
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -45,8 +45,8 @@ def audited_host(
 ) -> Iterator["Host"]:
     """Raises unless the audit holds and no submission can see the `private` paths."""
     from bubblet.audit import audit
-    from bubblet.remote.host import Host
     from bubblet.runner import Runner
+    from bubblet.service.backends.host import Host
 
     with Runner(**runner_settings) as runner:
         host = Host(runner, lambda audited: audit(audited).to_json(), name)

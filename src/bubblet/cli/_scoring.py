@@ -67,7 +67,7 @@ def _open_backend(server: str | None, runner_settings: dict[str, Any]) -> Abstra
         return Runner(**runner_settings)
     if runner_settings:
         raise InputError(f"with --server, the service decides {', '.join(runner_settings)}; leave it out")
-    from bubblet.remote.client import Client
+    from bubblet.client import Client
 
     return Client(server)
 

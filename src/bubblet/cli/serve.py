@@ -12,12 +12,12 @@ import click
 from bubblet.cli._hosting import FILE, audited_host, credentials_option, drain_option, duration
 from bubblet.cli.options import limit_options, runner_options, size
 from bubblet.model.errors import InputError
-from bubblet.remote.addresses import is_loopback
-from bubblet.remote.backend import Backend
-from bubblet.remote.logs import log_to_standard_error
+from bubblet.service.addresses import is_loopback
+from bubblet.service.api.admission import Service
+from bubblet.service.api.ceilings import Ceilings
 from bubblet.service.app import create_app
-from bubblet.service.ceilings import Ceilings
-from bubblet.service.desk import Service
+from bubblet.service.backends.backend import Backend
+from bubblet.service.logs import log_to_standard_error
 from bubblet.service.server import bind, serve
 from bubblet.service.tokens import Tokens
 
@@ -83,8 +83,8 @@ def command(
         if pool:
             asyncio.run(main(_front_end(pool, pool_credentials, queue, retention)))
             return
-        from bubblet.service.embedded import Embedded
-        from bubblet.service.store import Store
+        from bubblet.service.backends.embedded.backend import Embedded
+        from bubblet.service.backends.embedded.store import Store
 
         data = data or _state_home() / "bubblet" / f"service-{listener.getsockname()[1]}"
         store = stack.enter_context(Store(data))
@@ -101,8 +101,8 @@ def _state_home() -> Path:
 async def _front_end(
     url: str, credentials: Path | None, queue: int, retention: float
 ) -> AsyncIterator[Backend]:
-    from bubblet.pool.connection import Address, connect
-    from bubblet.pool.front import FrontEnd
+    from bubblet.service.backends.nats.connection import Address, connect
+    from bubblet.service.backends.nats.front_end import FrontEnd
 
     async with (
         connect(Address.parse(url, credentials)) as client,

@@ -10,10 +10,10 @@ import click
 
 from bubblet.cli._hosting import audited_host, credentials_option, drain_option, duration
 from bubblet.cli.options import runner_options
-from bubblet.pool.connection import Address, connect
-from bubblet.pool.worker import Worker
-from bubblet.remote.host import Host
-from bubblet.remote.logs import log_to_standard_error
+from bubblet.service.backends.host import Host
+from bubblet.service.backends.nats.connection import Address, connect
+from bubblet.service.backends.nats.worker import Worker
+from bubblet.service.logs import log_to_standard_error
 
 
 @click.command()

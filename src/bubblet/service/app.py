@@ -7,12 +7,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from bubblet.remote.backend import Refusal
-from bubblet.service import routes, sandbox_fusion
-from bubblet.service.desk import Service
-from bubblet.service.guard import Guard, refusal_response
-from bubblet.service.judge0 import routes as judge0
-from bubblet.service.schema import RunRequest, explain
+from bubblet.service.api import routes
+from bubblet.service.api.admission import Service
+from bubblet.service.api.guard import Guard, refusal_response
+from bubblet.service.api.schema import RunRequest, explain
+from bubblet.service.backends.backend import Refusal
+from bubblet.service.compat import sandbox_fusion
+from bubblet.service.compat.judge0 import routes as judge0
 from bubblet.service.tokens import Tokens
 
 _PAGE = {
@@ -56,7 +57,7 @@ def create_app(service: Service, tokens: Tokens | None, max_body_bytes: int) -> 
 
 async def _page(request: Request) -> Response:
     name, media_type = _PAGE[request.scope["path"]]
-    return Response((resources.files(__package__) / "static" / name).read_bytes(), media_type=media_type)
+    return Response((resources.files(__package__) / "page" / name).read_bytes(), media_type=media_type)
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:

@@ -11,9 +11,9 @@ import uvicorn
 from fastapi import FastAPI
 
 from bubblet.model.errors import InputError
-from bubblet.remote.backend import Backend, Refusal
-from bubblet.remote.logs import log
-from bubblet.service.desk import Service
+from bubblet.service.api.admission import Service
+from bubblet.service.backends.backend import Backend, Refusal
+from bubblet.service.logs import log
 
 _CENSUS_SECONDS = 10
 _CENSUS_KEYS = ("name", "running", "processes", "cgroups", "scratch_bytes")

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bubblet.model.errors import InputError
-from bubblet.remote.logs import log, timestamp
+from bubblet.service.logs import log, timestamp
 
 VERSION = 1
 ANYONE = "_"  # owns the runs of a service without tokens; no token can have this name

@@ -1,0 +1,261 @@
+"""The client of `bubblet serve`. It needs no Linux and no extra."""
+
+import os
+import random
+import threading
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any, Self
+
+import httpx2
+
+from bubblet.client.errors import error_of
+from bubblet.model import Case, Input, Limits, Outcome, Report
+from bubblet.model.errors import InputError, LanguageError, SandboxError
+from bubblet.model.submission import Submission
+from bubblet.model.tests import Mode, Tests
+
+StopWhen = Callable[[int, Case], bool]
+
+_MOST_REQUESTS = 256
+# The service answers within a second even if the run goes on, which is how soon a cancellation is noticed.
+_WAIT = {"wait": "true", "timeout": "1"}
+_RETRIED = (429, 502, 503, 504)
+
+
+@dataclass(frozen=True)
+class RemoteProgram:
+    """A program that `Client.compile` has checked. The service compiles it again for each submission."""
+
+    source: str | bytes
+    language: str
+    files: Mapping[str, str | bytes]
+    compile: Case | None
+
+
+class Client:
+    """Runs submissions on a service, with the methods of `Runner`. Safe across threads.
+
+    `token` defaults to the credentials in `url`, and then to `$BUBBLET_TOKEN`. A full queue is waited out. A
+    service that goes away is tried again for `retry_seconds`, under an idempotency key, so a restart neither
+    loses nor doubles a run.
+
+    Leaving a `with` block waits for what was submitted. Leaving it by an exception, or `close`, cancels it.
+    """
+
+    def __init__(self, url: str, token: str | None = None, *, retry_seconds: float = 60) -> None:
+        address = _parse_url(url)
+        token = (token or address.password or address.username or os.environ.get("BUBBLET_TOKEN", "")).strip()
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("the token has characters that no token has; copy it again")
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._retry_seconds = retry_seconds
+        self._unfinished: set[Future[Report]] = set()
+        self._lock = threading.Lock()
+        self._closed = False
+        self._http = httpx2.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx2.Timeout(120, connect=10),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=_MOST_REQUESTS),
+        )
+        try:
+            status = self._ask("GET", "/v1/status", patience=0)
+        except BaseException:
+            self._http.close()
+            raise
+        self.slots: int = max(status["slots"], 1)
+        self._extensions: dict[str, str] = {
+            key: name for host in status["hosts"] for key, name in host["extensions"].items()
+        }
+        self._threads = ThreadPoolExecutor(min(2 * self.slots + 2, _MOST_REQUESTS), "bubblet-client")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                with self._lock:
+                    unfinished = list(self._unfinished)
+                wait(unfinished)
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """Cancel what is unfinished, and disconnect."""
+        with self._lock:
+            self._closed = True
+            unfinished = list(self._unfinished)
+        for future in unfinished:
+            future.cancel()
+        self._threads.shutdown()
+        self._http.close()
+
+    def submit(
+        self,
+        source: str | bytes | RemoteProgram,
+        inputs: Sequence[str | bytes | Input] = ("",),
+        *,
+        language: str = "python",
+        limits: Limits | None = None,
+        cold: bool = False,
+        files: Mapping[str, str | bytes] = {},
+        collect: Sequence[str] = (),
+        stop_when: StopWhen | None = None,
+    ) -> Future[Report]:
+        """As `Runner.submit`. `stop_when` gives the same report, but saves no work: it is applied here."""
+        if isinstance(source, RemoteProgram):
+            if files:
+                raise InputError("a compiled program has its files already; give further ones in each Input")
+            language, files, source = source.language, source.files, source.source
+        submission = Submission.parse(
+            source, inputs, language=language, limits=limits, cold=cold, files=files, collect=collect
+        )
+        return self._enqueue(submission, stop_when)
+
+    def run(
+        self,
+        source: str | bytes | RemoteProgram,
+        inputs: Sequence[str | bytes | Input] = ("",),
+        **options: Any,
+    ) -> Report:
+        """`submit`, and wait for the report."""
+        future = self.submit(source, inputs, **options)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # if the wait was interrupted
+
+    def submit_tests(
+        self,
+        source: str,
+        tests: str,
+        *,
+        setup: str = "",
+        entry_points: Sequence[str] | None = None,
+        mode: Mode = "separate",
+        limits: Limits | None = None,
+    ) -> Future[Report]:
+        """As `bubblet.grading.submit_tests`."""
+        plan = Tests(tests, setup, entry_points, mode)
+        solution = source.encode(errors="surrogatepass")  # a model's broken text is a verdict, not an error
+        return self._enqueue(Submission.parse(solution, limits=limits, tests=plan), None)
+
+    def compile(
+        self, source: str | bytes, *, language: str = "python", files: Mapping[str, str | bytes] = {}
+    ) -> RemoteProgram:
+        """Compile without running, to learn what the compiler says."""
+        report = self.run(source, (), language=language, files=files)
+        return RemoteProgram(source, report.language, dict(files), report.compile)
+
+    def languages(self) -> dict[str, str | None]:
+        """Each language, with None if the service can run it and otherwise the reason."""
+        return {item["name"]: item["reason"] for item in self._ask("GET", "/v1/languages")["languages"]}
+
+    def language_of(self, filename: str | os.PathLike[str]) -> str:
+        """The language of a file, by its extension in any letter case."""
+        if language := self._extensions.get(PurePath(filename).suffix.lower()):
+            return language
+        known = " ".join(self._extensions)
+        raise LanguageError(f"cannot tell the language of {filename}; the service knows {known}")
+
+    def _enqueue(self, submission: Submission, stop_when: StopWhen | None) -> Future[Report]:
+        body = submission.encode()
+        future: Future[Report] = Future()  # it stays pending, so that it can be cancelled while it runs
+        with self._lock:
+            if self._closed:
+                raise InputError("this client is closed")
+            self._unfinished.add(future)
+            self._threads.submit(self._see_through, future, body, stop_when)
+        future.add_done_callback(self._forget)
+        return future
+
+    def _forget(self, future: Future[Report]) -> None:
+        with self._lock:
+            self._unfinished.discard(future)
+        if future.cancelled():
+            future.set_running_or_notify_cancel()
+
+    def _see_through(self, future: Future[Report], body: bytes, stop_when: StopWhen | None) -> None:
+        with suppress(InvalidStateError):  # cancelled at the last moment
+            try:
+                if report := self._obtain(body, future.cancelled):
+                    future.set_result(_stopped(report, stop_when) if stop_when else report)
+            except Exception as error:
+                future.set_exception(error)
+
+    def _obtain(self, body: bytes, cancelled: Callable[[], bool]) -> Report | None:
+        if cancelled():
+            return None
+        headers = {"Idempotency-Key": uuid.uuid4().hex, "Content-Type": "application/json"}
+        run = self._ask("POST", "/v1/runs", cancelled, params=_WAIT, content=body, headers=headers)
+        while run["status"] in ("queued", "running"):
+            path = f"/v1/runs/{run['id']}"
+            if cancelled():
+                self._ask("POST", f"{path}/cancel", cancelled)
+                return None
+            run = self._ask("GET", path, cancelled, params=_WAIT)
+        if run["status"] == "done":
+            return Report.from_json(run)
+        raise error_of(run.get("code", ""), run.get("error", "the run was cancelled on the service"))
+
+    def _ask(
+        self,
+        method: str,
+        path: str,
+        cancelled: Callable[[], bool] = lambda: False,
+        patience: float | None = None,
+        **request: Any,
+    ) -> Any:
+        """The answer's JSON. Overload is waited out for ever, and absence for `patience` seconds."""
+        patience = self._retry_seconds if patience is None else patience
+        absent_since, pause = None, 0.05
+        while True:
+            try:
+                response = self._http.request(method, path, **request)
+            except httpx2.TransportError as error:
+                status, trouble = None, str(error) or type(error).__name__
+            else:
+                if response.status_code not in _RETRIED:
+                    return self._read(response)
+                status, trouble = response.status_code, response.text[:300]
+            absent_since = None if status == 429 else absent_since or time.monotonic()
+            if cancelled() or (absent_since and time.monotonic() - absent_since >= patience):
+                raise SandboxError(f"the service at {self.url} is not available: {trouble}")
+            time.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, 1)
+
+    def _read(self, response: httpx2.Response) -> Any:
+        try:
+            document = response.json()
+            if response.is_success:
+                return document
+            code, message = document["code"], document["error"]
+        except (ValueError, KeyError, TypeError) as error:
+            what = f"HTTP {response.status_code}, {response.text[:100]!r}"
+            raise SandboxError(f"{self.url} does not answer as a bubblet service does: {what}") from error
+        if response.status_code in (401, 403, 413):
+            raise InputError(f"the service at {self.url} refused: {message}")
+        raise error_of(code, message)
+
+
+def _parse_url(url: str) -> httpx2.URL:
+    with suppress(httpx2.InvalidURL):
+        address = httpx2.URL(url.strip())
+        if address.scheme in ("http", "https") and address.host:
+            return address
+    raise InputError("the service's address must look like http://127.0.0.1:8080")
+
+
+def _stopped(report: Report, stop_when: StopWhen) -> Report:
+    for index, case in enumerate(report.cases):
+        if case.outcome != Outcome.COMPILE_ERROR and stop_when(index, case):
+            rest = (Case(Outcome.SKIPPED),) * (len(report.cases) - index - 1)
+            return replace(report, cases=report.cases[: index + 1] + rest)
+    return report

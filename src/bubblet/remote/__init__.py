@@ -1,1 +1,0 @@
-"""Submissions that travel: their wire form, the client, and what the service and the pool have in common."""

@@ -1,0 +1,1 @@
+"""The backend of a single host, with its runs in SQLite."""

@@ -1,0 +1,216 @@
+"""The backend of a pool's front end. All its state is on the broker, so any front end answers for any run."""
+
+import asyncio
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js.errors import APIError, NoStreamResponseError
+
+from bubblet.model.errors import InputError, LanguageError
+from bubblet.model.submission import Submission
+from bubblet.service.backends.backend import Ending, Refusal, Run
+from bubblet.service.backends.host import merge_languages, require_language
+from bubblet.service.backends.nats import broker
+from bubblet.service.backends.nats.broker import Broker, header_of
+from bubblet.service.backends.nats.connection import BROKER_ERRORS
+from bubblet.service.backends.nats.heartbeats import Heartbeats
+
+_RECHECK_SECONDS = 2  # an ending's announcement is lost if we are disconnected just then
+_RECORDED = ("owner", "id", "language", "digest", "created_at", "ticket", "job")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PoolRun(Run):
+    ticket: str
+    job: int  # its sequence number in the stream of jobs
+
+
+class FrontEnd:
+    """A `Backend`. Entering it makes the pool's streams if they are not there yet."""
+
+    def __init__(self, client: Client, *, queue_size: int, retention_seconds: float) -> None:
+        self._client = client
+        self._broker = Broker(client)
+        self._heartbeats = Heartbeats()
+        self._bounds = (queue_size, retention_seconds)
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._broker.declare(*self._bounds)
+        except BROKER_ERRORS as error:
+            hint = "it must be NATS 2.9 or later, started with JetStream (nats-server -js)"
+            raise InputError(f"cannot make the pool's streams on the broker ({error}); {hint}") from error
+        await self._client.subscribe(broker.HEARTBEAT, cb=self._hear)
+        await self._client.publish(broker.ROLL_CALL)
+        await asyncio.sleep(0.3)  # for the answers, or the first requests would be refused
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    async def _hear(self, message: Msg) -> None:
+        self._heartbeats.hear(header_of(message.data))
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Turn the broker's troubles into refusals."""
+        if not self._client.is_connected:
+            raise Refusal(503, "unavailable", "the pool's broker cannot be reached")
+        try:
+            yield
+        except BROKER_ERRORS as error:
+            said = (error.description or "") if isinstance(error, APIError) else ""
+            if "maximum messages" in said:
+                raise Refusal.queue_full() from error
+            if any(words in said for words in ("resource", "maximum bytes", "no space")):
+                raise Refusal(507, "disk_full", f"the pool's broker is out of storage: {said}") from error
+            raise Refusal(503, "unavailable", f"the pool's broker did not answer: {error!r}") from error
+
+    async def add(self, run: Run, submission: Submission, encoded: bytes) -> Run:
+        with self._asking():
+            if run.digest and (earlier := await self._find(run.owner, run.id)):
+                return earlier
+            # The job goes first. If we die between the two, it runs for nobody, and the caller had no answer.
+            ticket = uuid.uuid4().hex
+            accepted = _PoolRun(**vars(run), ticket=ticket, job=await self._publish_job(run, ticket, encoded))
+            record = await self._broker.pack({key: getattr(accepted, key) for key in _RECORDED}, run.context)
+            if await self._broker.publish_first(f"bubblet.runs.{run.owner}.{run.id}", record):
+                return accepted
+            await self._withdraw(accepted, Ending("cancelled"))  # the same key arrived twice at once
+        return await self.get(run.owner, run.id)
+
+    async def _publish_job(self, run: Run, ticket: str, encoded: bytes) -> int:
+        language = broker.token_of(run.language)
+        job = await self._broker.pack({"ticket": ticket, "owner": run.owner, "id": run.id}, encoded)
+        try:
+            stored = await self._broker.streams.publish(f"bubblet.jobs.{language}.{run.owner}", job)
+        except NoStreamResponseError:
+            await self._broker.declare(*self._bounds)  # the broker came back empty; the caller will try again
+            raise
+        except APIError:
+            await self._broker.drop_body(job)
+            raise
+        await self._client.publish(f"{broker.BELL}.{language}", f"{language}.{run.owner}".encode())
+        return stored.seq
+
+    async def _find(self, owner: str, id: str) -> _PoolRun | None:
+        found = await self._broker.find(broker.RUNS, subject=f"bubblet.runs.{owner}.{id}")
+        if found is None:
+            return None
+        return await self._refresh(_read_record(found[1], await self._broker.body_of(found[1])))
+
+    async def _refresh(self, run: _PoolRun, *, with_report: bool = True) -> _PoolRun:
+        found = await self._broker.find_ending(run.ticket)
+        if found is None and self._heartbeats.has_lost(run.language):
+            error = LanguageError(f"the last worker that had the language {run.language!r} has left the pool")
+            await self._withdraw(run, Ending.failure(error))
+            found = await self._broker.find_ending(run.ticket)
+        if found is None:
+            return replace(run, started=self._heartbeats.is_running(run.ticket))
+        return replace(run, ending=await self._broker.read_ending(found[1], with_report=with_report))
+
+    async def _withdraw(self, run: _PoolRun, ending: Ending) -> None:
+        """End a run before any worker does, and take its job away."""
+        if await self._broker.conclude(run.ticket, ending):
+            job = await self._broker.find(broker.JOBS, seq=run.job)
+            if job and header_of(job[1])["ticket"] == run.ticket:  # a broker that lost data reuses numbers
+                await self._broker.erase(broker.JOBS, *job)
+            await self._client.publish(broker.CANCEL, run.ticket.encode())
+
+    async def get(self, owner: str, id: str) -> _PoolRun:
+        with self._asking():
+            run = await self._find(owner, id)
+        if run is None:
+            raise Refusal.unknown_run()
+        return run
+
+    async def wait(self, run: Run) -> Run:
+        current = run if isinstance(run, _PoolRun) else await self.get(run.owner, run.id)
+        with self._asking():
+            announced = await self._client.subscribe(f"bubblet.ended.{current.ticket}")
+        try:
+            with suppress(Refusal), self._asking():
+                current = await self._refresh(current)  # it may have ended before we subscribed
+            while not current.ending:
+                try:
+                    message = await announced.next_msg(_RECHECK_SECONDS)
+                    current = replace(current, ending=await self._broker.read_ending(message.data))
+                except BROKER_ERRORS:
+                    current = await self._look_again(current)
+            return current
+        finally:
+            with suppress(*BROKER_ERRORS):
+                await announced.unsubscribe()
+
+    async def _look_again(self, run: _PoolRun) -> _PoolRun:
+        try:
+            return await self.get(run.owner, run.id)
+        except Refusal as refusal:
+            if refusal.status == 404:
+                raise
+            return run
+
+    async def page(self, owner: str, after: int, limit: int) -> list[tuple[int, Run]]:
+        page: list[tuple[int, Run]] = []
+        with self._asking():
+            while len(page) < limit:
+                subject = f"bubblet.runs.{owner}.*"
+                found = await self._broker.find(broker.RUNS, seq=after + 1, subject=subject, next=True)
+                if found is None:
+                    break
+                after = found[0]
+                page.append((after, await self._refresh(_read_record(found[1]), with_report=False)))
+        return page
+
+    async def cancel(self, owner: str, id: str) -> _PoolRun:
+        run = await self.get(owner, id)
+        if run.ending:
+            return run
+        with self._asking():
+            await self._withdraw(run, Ending("cancelled"))
+            return await self._refresh(run)
+
+    async def delete(self, owner: str, id: str) -> None:
+        run = await self.cancel(owner, id)
+        with self._asking():
+            if record := await self._broker.find(broker.RUNS, subject=f"bubblet.runs.{owner}.{id}"):
+                await self._broker.erase(broker.RUNS, *record)
+            # A cancellation stays, or a worker that is still at the job would store its result after all.
+            if run.status != "cancelled" and (ending := await self._broker.find_ending(run.ticket)):
+                await self._broker.erase(broker.ENDINGS, *ending)
+
+    async def queued(self) -> int:
+        with self._asking():
+            unfinished = (await self._broker.streams.stream_info(broker.JOBS)).state.messages
+        return max(0, unfinished - sum(int(host["running"]) for host in self._heartbeats.hosts()))
+
+    async def hosts(self) -> list[dict[str, Any]]:
+        with self._asking():
+            return self._heartbeats.hosts()
+
+    async def describe(self, name: str) -> dict[str, Any]:
+        with self._asking():
+            answer = await self._client.request(
+                f"{broker.DESCRIBE}.{self._heartbeats.instance_of(name)}", timeout=5
+            )
+        return header_of(answer.data)
+
+    async def check(self, language: str) -> None:
+        if self._heartbeats.offers(language):
+            return
+        if not (hosts := await self.hosts()):
+            raise Refusal(503, "unavailable", "the pool has no worker; start one with `bubblet worker`")
+        require_language(language, merge_languages(hosts), "no worker in the pool has")
+
+    async def drain(self) -> None:
+        """The runs are the workers', and go on without this front end."""
+
+
+def _read_record(message: bytes, context: bytes = b"") -> _PoolRun:
+    header = header_of(message)
+    return _PoolRun(**{key: header[key] for key in _RECORDED}, context=context)

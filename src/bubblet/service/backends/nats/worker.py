@@ -1,0 +1,188 @@
+"""A worker: it leases a job for each free slot, runs it, publishes the ending, and only then acknowledges."""
+
+import asyncio
+import json
+import os
+import signal
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from bubblet.model.errors import SandboxError
+from bubblet.model.submission import Submission
+from bubblet.service.backends.backend import Ending
+from bubblet.service.backends.host import Host
+from bubblet.service.backends.nats import broker
+from bubblet.service.backends.nats.broker import Broker, header_of
+from bubblet.service.backends.nats.connection import BROKER_ERRORS
+from bubblet.service.backends.nats.intake import Intake
+from bubblet.service.logs import log
+
+T = TypeVar("T")
+
+MOST_DELIVERIES = 5
+
+
+class Worker:
+    """`host` must have passed its audit."""
+
+    def __init__(self, client: Client, host: Host, *, audit_seconds: float, drain_seconds: float) -> None:
+        self._client = client
+        self._broker = Broker(client)
+        self._host = host
+        self._audit_seconds = audit_seconds
+        self._drain_seconds = drain_seconds
+        self._instance = uuid.uuid4().hex
+        self._intake = Intake(self._broker, (name for name, why in host.languages.items() if why is None))
+        self._free_slots = asyncio.Semaphore(host.runner.slots)
+        self._leases: dict[asyncio.Task[None], Msg] = {}
+        self._running: dict[str, asyncio.Task[Ending]] = {}
+
+    async def work(self) -> None:
+        """Work until SIGTERM or SIGINT, and then drain. Raises `HostError` if an audit fails."""
+        signalled = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        await self._intake.listen()
+        await self._client.subscribe(broker.CANCEL, cb=self._on_cancel)
+        await self._client.subscribe(f"{broker.DESCRIBE}.{self._instance}", cb=self._on_describe)
+        roll_call = await self._client.subscribe(broker.ROLL_CALL, cb=self._on_roll_call)
+        await self._heartbeat()
+        log("joined", name=self._host.name, pid=os.getpid())
+        taking, upkeep = asyncio.create_task(self._take_jobs()), asyncio.create_task(self._keep_up())
+        try:
+            await _first_of(taking, upkeep, asyncio.create_task(signalled.wait()))
+            taking.cancel()
+            signalled.clear()
+            log("draining", seconds=self._drain_seconds)
+            endings = asyncio.create_task(self._settle()), asyncio.create_task(signalled.wait())
+            await _first_of(*endings, timeout=self._drain_seconds)
+        finally:
+            taking.cancel()
+            upkeep.cancel()
+            await self._hand_back()
+            with suppress(*BROKER_ERRORS):
+                await roll_call.unsubscribe()
+                await self._heartbeat(left=True)
+                await self._client.flush(2)
+            log("left", name=self._host.name)
+
+    async def _take_jobs(self) -> None:
+        while True:
+            audit_due = time.monotonic() + self._audit_seconds
+            while (remaining := audit_due - time.monotonic()) > 0:
+                await self._take_job(remaining)
+            await self._settle()  # the audit measures the host, so it gets the host to itself
+            await asyncio.to_thread(self._host.audit)
+
+    async def _take_job(self, patience: float) -> None:
+        await self._free_slots.acquire()
+        job = None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await self._intake.wait()
+            job = await self._intake.pull()
+        if job is None:
+            self._free_slots.release()
+            return
+        task = asyncio.create_task(self._handle(job))
+        self._leases[task] = job
+        task.add_done_callback(self._leases.pop)
+
+    async def _handle(self, job: Msg) -> None:
+        try:
+            try:
+                header = header_of(job.data)
+                ending = await self._attempt(job, header)
+            finally:
+                self._free_slots.release()
+            if ending and not await _insist(lambda: self._broker.conclude(header["ticket"], ending)):
+                log("duplicate", id=header["id"], reason="the run had ended already")
+            await job.ack()
+            await self._broker.drop_body(job.data)
+        except (SandboxError, *BROKER_ERRORS) as error:
+            log("returned", error=repr(error))
+            with suppress(*BROKER_ERRORS):
+                await job.nak(delay=1)
+
+    async def _attempt(self, job: Msg, header: broker.Header) -> Ending | None:
+        """The ending, or None if the run needs none from us. Raises if another delivery should try."""
+        ticket, deliveries = header["ticket"], job.metadata.num_delivered
+        if deliveries > 1 and await self._broker.find_ending(ticket):
+            return None
+        if deliveries > MOST_DELIVERIES:
+            message = f"the run was given to a worker {MOST_DELIVERIES} times, and none of them finished it"
+            return Ending.failure(SandboxError(message))
+        work = self._running[ticket] = asyncio.create_task(self._execute(job, header))
+        try:
+            await asyncio.wait([work])
+        finally:
+            work.cancel()
+            self._running.pop(ticket, None)
+        if work.cancelled():
+            return None
+        ending = work.result()
+        if ending.code == "internal_error" and deliveries < MOST_DELIVERIES:
+            raise SandboxError(ending.error)
+        return ending
+
+    async def _execute(self, job: Msg, header: broker.Header) -> Ending:
+        submission = Submission.from_json(json.loads(await self._broker.body_of(job.data)))
+        return await self._host.execute(submission, header["owner"], header["id"])
+
+    async def _keep_up(self) -> None:
+        while True:
+            with suppress(SandboxError, *BROKER_ERRORS):  # a job in a newer format is for a newer worker
+                if self._client.is_connected:
+                    for job in list(self._leases.values()):
+                        await job.in_progress()
+                    await self._heartbeat()
+                    await asyncio.wait_for(self._intake.sweep(), 2)
+            await asyncio.sleep(1)
+
+    async def _heartbeat(self, *, left: bool = False) -> None:
+        load = await self._host.load()
+        state = {"instance": self._instance, "load": load, "tickets": list(self._running), "left": left}
+        await self._client.publish(broker.HEARTBEAT, await self._broker.pack(state, b""))
+
+    async def _on_roll_call(self, _: Msg) -> None:
+        await self._heartbeat()
+
+    async def _on_cancel(self, message: Msg) -> None:
+        if work := self._running.get(message.data.decode()):
+            work.cancel()
+
+    async def _on_describe(self, message: Msg) -> None:
+        await message.respond(await self._broker.pack(self._host.describe(), b""))
+
+    async def _settle(self) -> None:
+        while self._leases:
+            await asyncio.wait(list(self._leases))
+
+    async def _hand_back(self) -> None:
+        """Kill what is still running, and let another worker have it without waiting for the lease."""
+        leases = dict(self._leases)
+        for task in leases:
+            task.cancel()
+        await self._settle()
+        for job in leases.values():
+            with suppress(*BROKER_ERRORS):
+                await job.nak()
+
+
+async def _first_of(*tasks: asyncio.Task[object], timeout: float | None = None) -> None:
+    done, _ = await asyncio.wait(tasks, timeout=timeout, return_when="FIRST_COMPLETED")
+    for task in done:
+        task.result()
+
+
+async def _insist(attempt: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        with suppress(*BROKER_ERRORS):
+            return await attempt()
+        await asyncio.sleep(0.5)
