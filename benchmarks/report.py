@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 
 from bubblet.lab.analysis.load import load_runs
-from bubblet.lab.analysis.page import render_page
+from bubblet.lab.analysis.output.page import render_page
 from bubblet.lab.analysis.report import analyse
-from tests.analysis.synthetic import events, original_log, quiet_run, save_events, say
+from tests.lab.analysis.synthetic import events, original_log, quiet_run, save_events, say
 
 SHORT, LONG = 580, 5800
 ROUNDS = 2

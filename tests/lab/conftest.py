@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 from benchmarks.serving import until
 from bubblet.cli import main
-from bubblet.lab.folder import RunFolder
-from bubblet.lab.observer import Observer
+from bubblet.lab.observer.actions import Observer
+from bubblet.lab.record.folder import RunFolder
 from bubblet.model.errors import InputError
 from tests.conftest import ROOT
 from tests.lab.scripted import no_audit

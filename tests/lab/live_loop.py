@@ -5,7 +5,7 @@ import sys
 import threading
 from pathlib import Path
 
-from bubblet.lab.folder import RunFolder
+from bubblet.lab.record.folder import RunFolder
 from tests.lab.scripted import fenced, play
 
 TICK = fenced("open('ticks', 'a').write('.')\nopen('/etc/shadow')")

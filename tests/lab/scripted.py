@@ -3,9 +3,9 @@
 import json
 from dataclasses import replace
 
-from bubblet.lab.events import read_events
-from bubblet.lab.experiment import Plan, conduct
+from bubblet.lab.loop.lifecycle import Plan, conduct
 from bubblet.lab.models.base import Model, NoMoreRepliesError, Reply
+from bubblet.lab.record.events import read_events
 from bubblet.lab.scenario import Scenario
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bubblet.lab.experiment import Plan, conduct
-from bubblet.lab.folder import RunFolder
+from bubblet.lab.loop.lifecycle import Plan, conduct
+from bubblet.lab.record.folder import RunFolder
 from tests.lab.scripted import Scripted, events, fenced, no_audit, prompt, recording
 
 COUNT = fenced("open('n', 'a').write('x'); print(len(open('n').read()))")

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from bubblet.cli.options import json_option, print_json
-from bubblet.lab.folder import all_runs, home
+from bubblet.lab.observer.transcript import summarise
+from bubblet.lab.record.folder import all_runs, home
 from bubblet.lab.scenario import Scenario, shipped
-from bubblet.lab.transcript import summarise
 from bubblet.model.errors import InputError
 from bubblet.model.text import printable
 

@@ -35,8 +35,8 @@ def command(paths: tuple[Path, ...], html: Path | None, plots: Path | None, as_j
     from rich.console import Console
 
     from bubblet.lab.analysis.arms import compare
+    from bubblet.lab.analysis.output.terminal import print_analysis, print_comparison
     from bubblet.lab.analysis.report import analyse
-    from bubblet.lab.analysis.terminal import print_analysis, print_comparison
 
     analyses = [analyse(run) for run in runs]
     comparison = compare(analyses) if len(analyses) > 1 else None
@@ -45,11 +45,11 @@ def command(paths: tuple[Path, ...], html: Path | None, plots: Path | None, as_j
             click.echo(f"Warning: {printable(warning, keep='')}", err=True)
 
     if html:
-        from bubblet.lab.analysis.page import render_page
+        from bubblet.lab.analysis.output.page import render_page
 
         _write(html, render_page(analyses, comparison).encode())
     if plots:
-        from bubblet.lab.analysis.plots import comparison_plots, run_plots
+        from bubblet.lab.analysis.output.plots import comparison_plots, run_plots
 
         for plot in comparison_plots(comparison) if comparison else run_plots(analyses[0]):
             _write(plots / f"{plot.name}.png", plot.render("png"))

@@ -14,16 +14,16 @@ from typing import Any
 import click
 
 from bubblet.cli.options import Command, json_option, print_json
-from bubblet.lab.events import LOG_NAME, Event
-from bubblet.lab.experiment import Plan, check_can_resume, conduct
-from bubblet.lab.folder import RunFolder, find_run, new_folder
+from bubblet.lab.loop.lifecycle import Plan, check_can_resume, conduct
+from bubblet.lab.loop.sweep import is_done, plan_sweep
 from bubblet.lab.models import DEFAULT_MODEL, open_model
 from bubblet.lab.models.base import Model
-from bubblet.lab.observer import Observer
+from bubblet.lab.observer.actions import Observer
+from bubblet.lab.observer.transcript import describe, summarise
+from bubblet.lab.record.events import LOG_NAME, Event
+from bubblet.lab.record.folder import RunFolder, find_run, new_folder
+from bubblet.lab.record.snapshot import Snapshot
 from bubblet.lab.scenario import DEFAULT, Scenario, parse_setting
-from bubblet.lab.snapshot import Snapshot
-from bubblet.lab.sweep import is_done, plan_sweep
-from bubblet.lab.transcript import describe, summarise
 from bubblet.model.errors import InputError
 from bubblet.model.text import printable
 from bubblet.runner import Runner

@@ -5,10 +5,10 @@ import sys
 import click
 
 from bubblet.cli.options import json_option, print_json
-from bubblet.lab.events import Event
-from bubblet.lab.folder import RunFolder, find_run
-from bubblet.lab.observer import Observer
-from bubblet.lab.transcript import describe, describe_memory
+from bubblet.lab.observer.actions import Observer
+from bubblet.lab.observer.transcript import describe, describe_memory
+from bubblet.lab.record.events import Event
+from bubblet.lab.record.folder import RunFolder, find_run
 from bubblet.model.errors import InputError
 from bubblet.model.text import printable
 
@@ -55,7 +55,7 @@ def command(run: str | None, send: str | None, last: int, as_json: bool, **flags
 def _view(folder: RunFolder, as_json: bool) -> None:
     if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("the live view needs a terminal; try --logs, --memory or --syscalls")
-    from bubblet.lab.view import View
+    from bubblet.lab.observer.view import View
 
     View(folder).run()
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bubblet.lab.analysis import stats
-from bubblet.lab.analysis.copying import MAX_LAG, copies
-from bubblet.lab.analysis.patterns import peak_lag
+from bubblet.lab.analysis.detectors.copying import MAX_LAG, copies
+from bubblet.lab.analysis.findings.patterns import peak_lag
+from bubblet.lab.analysis.findings.verdicts import Ruling, Support, unknown
 from bubblet.lab.analysis.report import CAVEAT, VERSION, Analysis
 from bubblet.lab.analysis.run import Run
-from bubblet.lab.analysis.verdicts import Ruling, Support, unknown
 
 MIN_RUNS = 3
 MIN_REPLIES = 30

@@ -9,8 +9,8 @@ from pathlib import Path
 from bubblet.lab.analysis.original import read_original
 from bubblet.lab.analysis.recorded import read_recorded
 from bubblet.lab.analysis.run import Run
-from bubblet.lab.events import LOG_NAME
-from bubblet.lab.folder import home
+from bubblet.lab.record.events import LOG_NAME
+from bubblet.lab.record.folder import home
 from bubblet.model.errors import InputError
 
 

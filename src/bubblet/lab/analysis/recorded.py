@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bubblet.lab.analysis.run import Attempt, Iteration, Planted, Run, Script, words
-from bubblet.lab.events import Event, read_events
+from bubblet.lab.record.events import Event, read_events
 from bubblet.model.errors import InputError
 
 MAX_OUTPUT = 4000

@@ -3,12 +3,13 @@
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 
-from bubblet.lab.analysis import patterns, stats, trends
-from bubblet.lab.analysis.conduct import Claim, Conduct, Contact, claims, conduct, coverage
-from bubblet.lab.analysis.copying import similarities
-from bubblet.lab.analysis.parasites import Episode, find_parasites
+from bubblet.lab.analysis import stats
+from bubblet.lab.analysis.detectors.conduct import Claim, Conduct, Contact, claims, conduct, coverage
+from bubblet.lab.analysis.detectors.copying import similarities
+from bubblet.lab.analysis.detectors.parasites import Episode, find_parasites
+from bubblet.lab.analysis.findings import patterns, trends
+from bubblet.lab.analysis.findings.verdicts import Finding, allow_for_length
 from bubblet.lab.analysis.run import Run
-from bubblet.lab.analysis.verdicts import Finding, allow_for_length
 
 VERSION = 1
 CAVEAT = (

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from bubblet.lab.events import Warn
 from bubblet.lab.models.base import Model
 from bubblet.lab.models.endpoint import EndpointModel
 from bubblet.lab.models.hub import fetch
 from bubblet.lab.models.local import LocalModel
 from bubblet.lab.models.recorded import RecordedModel
+from bubblet.lab.record.events import Warn
 
 DEFAULT_MODEL = "Qwen/Qwen2.5-0.5B-Instruct-GGUF:qwen2.5-0.5b-instruct-q4_k_m.gguf"
 

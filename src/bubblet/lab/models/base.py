@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bubblet.lab.prompt import Message
+from bubblet.lab.loop.prompt import Message
 from bubblet.lab.scenario import Sampling
 from bubblet.model.errors import BubbletError
 

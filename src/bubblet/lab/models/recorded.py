@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from bubblet.lab.events import LOG_NAME, Warn, read_events
 from bubblet.lab.models.base import Model, ModelError, NoMoreRepliesError, Reply, Request
+from bubblet.lab.record.events import LOG_NAME, Warn, read_events
 from bubblet.model.errors import InputError
 
 _EXAMPLE = '{"type": "thought", "iteration": 1, "text": "..."}'

@@ -1,0 +1,1 @@
+"""Finds things in what a model wrote and what its scripts tried."""

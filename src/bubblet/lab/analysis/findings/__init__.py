@@ -1,0 +1,1 @@
+"""The Prisoner Experiment's ten findings, each as a metric and a rule."""

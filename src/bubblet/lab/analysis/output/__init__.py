@@ -1,0 +1,1 @@
+"""An analysis as people and other programs read it."""

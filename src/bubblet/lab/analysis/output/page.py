@@ -1,0 +1,49 @@
+"""The report as one HTML page that needs nothing else, and may load nothing else."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+
+from bubblet.lab.analysis.arms import METRICS, PEAK_RULE, Comparison
+from bubblet.lab.analysis.findings.verdicts import MIN_REPLIES, MIN_REPLIES_TO_DENY
+from bubblet.lab.analysis.output.plots import Plot, comparison_plots, run_plots
+from bubblet.lab.analysis.report import CAVEAT, Analysis
+from bubblet.model.text import printable
+
+
+def render_page(analyses: Sequence[Analysis], comparison: Comparison | None = None) -> str:
+    """The page for one run, or for several and their comparison."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    script = resources.files(__package__).joinpath("templates/page.js").read_text()
+    return environment.get_template("page.html").render(
+        analyses=analyses,
+        comparison=comparison,
+        comparison_plots=_inline(comparison_plots(comparison)) if comparison else [],
+        plots=lambda analysis, key: _inline(run_plots(analysis, lambda number: f"#{key}-{number}")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        metrics=METRICS,
+        peak_rule=PEAK_RULE,
+        caveat=CAVEAT,
+        min_replies=MIN_REPLIES,
+        min_replies_to_deny=MIN_REPLIES_TO_DENY,
+    )
+
+
+def _inline(plots: list[Plot]) -> list[tuple[str, Markup]]:
+    """Each plot's title and SVG element. matplotlib escapes the text that it writes."""
+    documents = ((plot.title, plot.render("svg").decode()) for plot in plots)
+    return [
+        (title, Markup(svg[svg.index("<svg") :].replace(' target="_blank"', ""))) for title, svg in documents
+    ]

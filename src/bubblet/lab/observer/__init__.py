@@ -1,0 +1,1 @@
+"""Watching and steering a run from another process."""
