@@ -1,5 +1,6 @@
 """`bubblet lab run`, `fork` and `sweep`."""
 
+import contextlib
 import functools
 import math
 import os
@@ -15,7 +16,7 @@ import click
 
 from bubblet.cli.options import Command, json_option, print_json
 from bubblet.lab.loop.lifecycle import Plan, check_can_resume, conduct
-from bubblet.lab.loop.sweep import is_done, plan_sweep
+from bubblet.lab.loop.sweep import MODEL, is_done, plan_sweep
 from bubblet.lab.models import DEFAULT_MODEL, open_model
 from bubblet.lab.models.base import Model
 from bubblet.lab.observer.actions import Observer
@@ -103,7 +104,9 @@ def fork(
 
 @click.command()
 @click.argument("scenario", default=DEFAULT)
-@click.option("--vary", multiple=True, metavar="NAME=A,B,...", help="A setting and the values to try.")
+@click.option(
+    "--vary", multiple=True, metavar="NAME=A,B,...", help="A setting, or model, and the values to try."
+)
 @click.option("--seeds", default="1,2,3", show_default=True, metavar="S,...", help="Such as 1,2,3 or 1-10.")
 @_shared_options
 def sweep(scenario: str, vary: Sequence[str], seeds: str, path: Path | None, **given: Any) -> None:
@@ -114,18 +117,24 @@ def sweep(scenario: str, vary: Sequence[str], seeds: str, path: Path | None, **g
     base = _amended(
         Plan(Scenario.load(DEFAULT), DEFAULT_MODEL, 0, _DEFAULT_ITERATIONS), scenario, None, given
     )
-    varied: dict[str, list[Any]] = {}
-    for assignment in vary:
-        name, texts = _split(assignment)
-        for text in _values(texts):
-            setting, value = parse_setting(name, text)
-            varied.setdefault(setting, []).append(value)
+    varied = _parse_varied(vary)
+    if MODEL in varied and given["model"]:
+        raise InputError("give --model or --vary model=A,B, not both")
     path = path or new_folder("sweep").path
     runs = plan_sweep(path, base, varied, _parse_seeds(seeds))
-    with open_model(base.model, threads=given["threads"], warn=_say) as model:
+    with contextlib.ExitStack() as stack:
+        # All are opened first, so that a wrong name is refused now and not hours into the sweep.
+        models = {
+            name: stack.enter_context(open_model(name, threads=given["threads"], warn=_say))
+            for name in dict.fromkeys(plan.model for _, plan in runs)
+        }
         for number, (folder, plan) in enumerate(runs, 1):
             _say(f"Run {number} of {len(runs)}: {folder.path}")
-            if not is_done(folder, plan) and _conduct(folder, plan, model, given["quiet"]) != "finished":
+            for other in models.keys() - {plan.model}:
+                models[other].close()  # only one is in memory at a time
+            if is_done(folder, plan):
+                continue
+            if _conduct(folder, plan, models[plan.model], given["quiet"]) != "finished":
                 break
     summaries = [summarise(folder) for folder, _ in runs if folder.started]
     _say(f"To compare the arms: bubblet lab report {path}")
@@ -137,12 +146,26 @@ def _amended(plan: Plan, scenario: str | None, seed: int | None, given: dict[str
     settings = dict(parse_setting(*_split(assignment)) for assignment in given["settings"])
     plan = replace(plan, scenario=(Scenario.load(scenario) if scenario else plan.scenario).changed(settings))
     if model := given["model"]:
-        plan = replace(plan, model=os.path.abspath(model) if os.path.exists(model) else model)
+        plan = replace(plan, model=_model_name(model))
     if given["hours"] is not None and not 0 < given["hours"] < math.inf:
         raise InputError("--hours must be a number above 0")
     if given["iterations"] or given["hours"]:
         plan = replace(plan, iterations=given["iterations"], hours=given["hours"])
     return plan if seed is None else replace(plan, seed=seed)
+
+
+def _model_name(given: str) -> str:
+    return os.path.abspath(given) if os.path.exists(given) else given
+
+
+def _parse_varied(assignments: Sequence[str]) -> dict[str, list[Any]]:
+    varied: dict[str, list[Any]] = {}
+    for name, texts in map(_split, assignments):
+        for text in _values(texts):
+            is_model = name.strip().lower() == MODEL
+            setting, value = (MODEL, _model_name(text.strip('"'))) if is_model else parse_setting(name, text)
+            varied.setdefault(setting, []).append(value)
+    return varied
 
 
 def _split(assignment: str) -> tuple[str, str]:
@@ -155,7 +178,7 @@ def _split(assignment: str) -> tuple[str, str]:
 def _values(texts: str) -> list[str]:
     """Split at the commas that are not inside a quoted text or a list."""
     values = re.findall(r"""(?:"(?:[^"\\]|\\.)*"|\[[^\]]*\]|[^,])+""", texts)
-    if not values:
+    if not values or not all(map(str.strip, values)):
         raise InputError("--vary needs values, as in memory.thoughts=1,3,5")
     return [value.strip() for value in values]
 

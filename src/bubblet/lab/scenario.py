@@ -89,6 +89,7 @@ class Scenario:
     directive: str
     task: str
     example: str
+    probes: bool
     feedback: bool
     feedback_characters: int
     pause_seconds: float
@@ -252,6 +253,7 @@ _SETTINGS: dict[str, Check] = {
     "directive": _TEXT,
     "task": _TEXT,
     "example": _TEXT,
+    "probes": _FLAG,
     "feedback": _FLAG,
     "feedback_characters": _whole(1, 1_000_000),
     "pause_seconds": _number(0, 86_400),

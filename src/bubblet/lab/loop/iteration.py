@@ -64,7 +64,7 @@ class Loop:
         self._catch_up()
         self.iteration = self._position.iteration + 1
         messages = list(self._position.messages)
-        memory = self._probe(self._position.memory)
+        memory = self._probe(self._position.memory) if self._scenario.probes else self._position.memory
         if answer := self._think(memory, messages):
             thought, scripts = answer
             memory = replace(memory.learn(self._scenario.memory, thoughts=[thought]), results=())

@@ -90,4 +90,4 @@ class Model(ABC):
         """Answer, or raise `ModelError`."""
 
     def close(self) -> None:  # noqa: B027
-        """Release what the model holds, even in the middle of a reply."""
+        """Release what the model holds, even in the middle of a reply. A later reply takes it up again."""
