@@ -12,11 +12,13 @@ import click
 from bubblet.cli._hosting import FILE, audited_host, credentials_option, drain_option, duration
 from bubblet.cli.options import limit_options, runner_options, size
 from bubblet.model.errors import InputError
-from bubblet.service.addresses import is_loopback
+from bubblet.service.addresses import is_loopback, parse_origin
 from bubblet.service.api.admission import Service
 from bubblet.service.api.ceilings import Ceilings
+from bubblet.service.api.guard import Access
 from bubblet.service.app import create_app
 from bubblet.service.backends.backend import Backend
+from bubblet.service.connections import Connections, room_for_connections
 from bubblet.service.logs import log_to_standard_error
 from bubblet.service.server import bind, serve
 from bubblet.service.tokens import Tokens
@@ -41,6 +43,16 @@ from bubblet.service.tokens import Tokens
     "--queue", type=click.IntRange(1), default=1000, help="Unfinished runs that one token may have."
 )
 @click.option("--max-body", type=size, default="128M", metavar="SIZE", help="The largest request.")
+@click.option(
+    "--max-connections", type=click.IntRange(1), default=8192, help="Connections that may be open at once."
+)
+@click.option(
+    "--allow-origin",
+    "origins",
+    multiple=True,
+    metavar="ORIGIN",
+    help="Let the web page at this origin, such as https://editor.example, call the service. Repeatable.",
+)
 @click.option("--retention", type=duration, default="24h", metavar="TIME", help="How long runs are kept.")
 @drain_option
 @limit_options
@@ -54,6 +66,8 @@ def command(
     pool_credentials: Path | None,
     queue: int,
     max_body: int,
+    max_connections: int,
+    origins: tuple[str, ...],
     retention: float,
     drain: float,
     limits: dict[str, Any],
@@ -71,12 +85,14 @@ def command(
         raise InputError("a pool's front end stores and runs nothing: drop --data and the workers' options")
     if pool_credentials and not pool:
         raise InputError("--pool-credentials goes with --pool")
-    ceilings, tokens = Ceilings(limits), Tokens(tokens_file) if tokens_file else None
+    ceilings = Ceilings(limits)
+    access = Access(Tokens(tokens_file) if tokens_file else None, max_body, tuple(map(parse_origin, origins)))
     log_to_standard_error()
 
     async def main(opening: AbstractAsyncContextManager[Backend]) -> None:
         async with opening as backend:
-            await serve(create_app(Service(backend, ceilings, queue), tokens, max_body), listener, drain)
+            app = create_app(Service(backend, ceilings, queue), access)
+            await serve(app, listener, Connections(room_for_connections(max_connections)), drain)
 
     with ExitStack() as stack:
         listener = stack.enter_context(bind(host, port))

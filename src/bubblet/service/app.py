@@ -6,15 +6,16 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 
 from bubblet.service.api import routes
 from bubblet.service.api.admission import Service
-from bubblet.service.api.guard import Guard, refusal_response
-from bubblet.service.api.schema import RunRequest, explain
+from bubblet.service.api.bodies import explain
+from bubblet.service.api.guard import Access, Guard, refusal_response
+from bubblet.service.api.schema import RunRequest
 from bubblet.service.backends.backend import Refusal
 from bubblet.service.compat import sandbox_fusion
 from bubblet.service.compat.judge0 import routes as judge0
-from bubblet.service.tokens import Tokens
 
 _PAGE = {
     "/": ("page.html", "text/html"),
@@ -37,7 +38,7 @@ class _Application(FastAPI):
         return document
 
 
-def create_app(service: Service, tokens: Tokens | None, max_body_bytes: int) -> FastAPI:
+def create_app(service: Service, access: Access) -> FastAPI:
     app = _Application(
         title="bubblet",
         version=metadata.version("bubblet"),
@@ -51,7 +52,15 @@ def create_app(service: Service, tokens: Tokens | None, max_body_bytes: int) -> 
     app.include_router(judge0.router, include_in_schema=False)
     for path in _PAGE:
         app.add_api_route(path, _page, include_in_schema=False)
-    app.add_middleware(Guard, tokens, max_body_bytes, service.metrics)
+    app.add_middleware(Guard, access, service.metrics)
+    if access.origins:  # outside the guard: a preflight carries no token, and a page must see refusals too
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=access.origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Location", "Retry-After"],
+        )
     return app
 
 

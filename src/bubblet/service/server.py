@@ -1,11 +1,13 @@
 """Listening, serving and draining."""
 
 import asyncio
+import math
 import os
 import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any, cast
 
 import uvicorn
 from fastapi import FastAPI
@@ -13,10 +15,11 @@ from fastapi import FastAPI
 from bubblet.model.errors import InputError
 from bubblet.service.api.admission import Service
 from bubblet.service.backends.backend import Backend, Refusal
+from bubblet.service.connections import Connections
 from bubblet.service.logs import log
 
-_CENSUS_SECONDS = 10
-_CENSUS_KEYS = ("name", "running", "processes", "cgroups", "scratch_bytes")
+_LOAD_SECONDS = 10
+_LOAD_KEYS = ("name", "running", "processes", "cgroups", "scratch_bytes")
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -41,7 +44,9 @@ class _Server(uvicorn.Server):
         yield  # uvicorn would stop listening at once, and results must be fetchable while we drain
 
 
-async def serve(app: FastAPI, listener: socket.socket, drain_seconds: float) -> None:
+async def serve(
+    app: FastAPI, listener: socket.socket, connections: Connections, drain_seconds: float
+) -> None:
     """Serve until SIGTERM or SIGINT, then drain. A second signal cuts the draining short."""
     service: Service = app.state.service
     config = uvicorn.Config(
@@ -52,7 +57,9 @@ async def serve(app: FastAPI, listener: socket.socket, drain_seconds: float) -> 
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        timeout_keep_alive=75,
+        http=cast(Any, connections.protocol),
+        backlog=min(2048, max(connections.most // 4, 16)),  # asyncio accepts this many before any is counted
+        timeout_keep_alive=math.ceil(connections.patience_seconds),
         timeout_graceful_shutdown=5,
     )
     server, signalled = _Server(config), asyncio.Event()
@@ -61,7 +68,7 @@ async def serve(app: FastAPI, listener: socket.socket, drain_seconds: float) -> 
     listener.listen(config.backlog)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(server.serve([listener]))
-        census = tasks.create_task(_log_census(service.backend))
+        upkeep = [tasks.create_task(_log_load(service.backend)), tasks.create_task(connections.watch())]
         host, port = listener.getsockname()[:2]
         log(
             "listening",
@@ -74,7 +81,7 @@ async def serve(app: FastAPI, listener: socket.socket, drain_seconds: float) -> 
         log("draining", seconds=drain_seconds)
         endings = [tasks.create_task(_drain(service)), tasks.create_task(signalled.wait())]
         await asyncio.wait(endings, timeout=drain_seconds, return_when="FIRST_COMPLETED")
-        for task in (census, *endings, *service.waits):
+        for task in (*upkeep, *endings, *service.waits):
             task.cancel()
         server.should_exit = True
     log("stopped")
@@ -86,14 +93,14 @@ async def _drain(service: Service) -> None:
         await asyncio.sleep(0.05)
 
 
-async def _log_census(backend: Backend) -> None:
+async def _log_load(backend: Backend) -> None:
     """Log what each host's kernel holds for submissions, whenever that has changed."""
     before: list[dict[str, object]] = []
     while True:
         with suppress(Refusal):
-            now = [{key: host[key] for key in _CENSUS_KEYS} for host in await backend.hosts()]
+            now = [{key: host[key] for key in _LOAD_KEYS} for host in await backend.hosts()]
             for host in now:
                 if host not in before:
                     log("host", traceback=False, **host)
             before = now
-        await asyncio.sleep(_CENSUS_SECONDS)
+        await asyncio.sleep(_LOAD_SECONDS)

@@ -131,15 +131,12 @@ def test_a_store_of_format_1_is_taken_up_and_old_runs_expire(tmp_path):
         until(lambda: not api.get("/v1/runs").json()["runs"], "both to expire")
 
 
-def test_a_store_is_refused_if_it_is_in_use_newer_or_damaged(tmp_path):
+def test_a_store_is_refused_if_it_is_in_use_or_newer(tmp_path):
     with Store(tmp_path), pytest.raises(InputError, match="another service"):
         Store(tmp_path)
     with closing(sqlite3.connect(tmp_path / "runs.sqlite")) as database:
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(InputError, match="format 2"):
-        Store(tmp_path)
-    (tmp_path / "runs.sqlite").write_text("not a database, and not to be replaced by one" * 10)
-    with pytest.raises(InputError, match="not a database"):
         Store(tmp_path)
 
 

@@ -24,7 +24,7 @@ class Ceilings:
         if memory_budget_bytes:
             self.most["memory_bytes"] = min(self.most["memory_bytes"], memory_budget_bytes)
 
-    def apply(self, asked: Mapping[str, Any]) -> dict[str, Any]:
+    def apply(self, asked: Mapping[str, Any]) -> Limits:
         """Every limit: as asked, or else its default held to the ceiling. Asking for more is an error."""
         Limits.from_json(asked)
         for name, value in asked.items():
@@ -32,8 +32,10 @@ class Ceilings:
                 raise InputError(f"{name} is {value}, above this service's ceiling of {self.most[name]}")
         return self.clamp(asked)
 
-    def clamp(self, asked: Mapping[str, Any]) -> dict[str, Any]:
+    def clamp(self, asked: Mapping[str, Any]) -> Limits:
         """Every limit, each held to its ceiling."""
-        wanted = {"cpu_seconds": Limits.cpu_seconds, **asked}
-        limits = Limits(**{name: min(value, self.most[name]) for name, value in wanted.items()})
-        return {name: min(value, self.most[name]) for name, value in limits.to_json().items()}
+        wanted = self._held({"cpu_seconds": Limits.cpu_seconds, **asked})  # first, since wall time follows it
+        return self._held(wanted.to_json())
+
+    def _held(self, limits: Mapping[str, Any]) -> Limits:
+        return Limits(**{name: min(value, self.most[name]) for name, value in limits.items()})

@@ -3,21 +3,23 @@
 import base64
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bubblet.client.errors import code_of
-from bubblet.model.errors import InputError
+from bubblet.model.errors import HostError, InputError
 from bubblet.model.text import format_size
 from bubblet.service.addresses import is_loopback
 from bubblet.service.api.metrics import Metrics
-from bubblet.service.backends.backend import Refusal
+from bubblet.service.backends.backend import Refusal, status_of
 from bubblet.service.logs import log
 from bubblet.service.tokens import ANYONE, Tokens
 
 _OPEN_PATHS = ("/", "/page.css", "/page.js", "/healthz", "/v1/ping", "/openapi.json")
+_OTHER_PAGE = "this service answers another web page only if its operator lists it with --allow-origin"
 _ANSWER_HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
@@ -27,6 +29,19 @@ _ANSWER_HEADERS = [
         b"frame-ancestors 'none'; form-action 'none'; base-uri 'none'",
     ),
 ]
+
+
+@dataclass(frozen=True)
+class Access:
+    """Who may ask, and how much. `origins` are the other web pages that may, as `parse_origin` gives them."""
+
+    tokens: Tokens | None
+    max_body_bytes: int
+    origins: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if "*" in self.origins and not self.tokens:
+            raise InputError("--allow-origin '*' needs --tokens, or any web page could run programs here")
 
 
 def refusal_response(refusal: Refusal) -> JSONResponse:
@@ -39,10 +54,11 @@ def refusal_response(refusal: Refusal) -> JSONResponse:
 class Guard:
     """ASGI middleware. It also turns exceptions into answers, and logs and counts each request."""
 
-    def __init__(self, app: ASGIApp, tokens: Tokens | None, max_body_bytes: int, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
         self._app = app
-        self._tokens = tokens
-        self._max_body_bytes = max_body_bytes
+        self._tokens = access.tokens
+        self._origins = access.origins
+        self._max_body_bytes = access.max_body_bytes
         self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -79,8 +95,8 @@ class Guard:
             await self._app(request.scope, receive, send)
         except Refusal as refusal:
             return refusal
-        except InputError as error:
-            return Refusal(422, code_of(error), str(error))
+        except (InputError, HostError) as error:
+            return Refusal(status_of(code_of(error)), code_of(error), str(error))
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -95,10 +111,12 @@ class Guard:
         if self._tokens is None and not is_loopback(name):
             raise Refusal(403, "forbidden", "without tokens, this service answers only to a loopback name")
         origin = request.headers.get("origin")
+        if origin is not None and (origin in self._origins or "*" in self._origins):
+            return
         foreign = origin is not None and origin.lower().partition("://")[2] != host
         embedded = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if foreign or (embedded and request.scope["path"] != "/"):
-            raise Refusal(403, "forbidden", "this service does not answer requests from other web pages")
+            raise Refusal(403, "forbidden", _OTHER_PAGE)
 
     def _identify(self, request: Request) -> str:
         if self._tokens is None:

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from bubblet.model.errors import InputError
 from bubblet.service.api.admission import Caller, CurrentCaller, run_id
 from bubblet.service.api.schema import ErrorAnswer, RunAnswer, RunList, read_submission
-from bubblet.service.backends.backend import Refusal, Run
+from bubblet.service.backends.backend import Refusal, Run, status_of
 from bubblet.service.backends.host import merge_languages
 from bubblet.service.logs import timestamp
 
@@ -78,7 +78,7 @@ async def create_run(
         return _answer(run, 202)
     run = await caller.wait(run, timeout)
     if run.ending and run.ending.code:
-        return _answer(run, 500 if run.ending.code == "internal_error" else 422)
+        return _answer(run, status_of(run.ending.code))
     return _answer(run, 200 if run.ending else 202)
 
 
@@ -128,7 +128,7 @@ async def get_status(caller: CurrentCaller) -> dict[str, Any]:
         "queued": await caller.backend.queued(),
         "running": sum(host["running"] for host in hosts),
         "slots": sum(host["slots"] for host in hosts),
-        "default_limits": ceilings.clamp({}),
+        "default_limits": ceilings.clamp({}).to_json(),
         "ceilings": ceilings.most,
         "hosts": [host | {"audited_at": timestamp(host["audited_at"])} for host in hosts],
     }

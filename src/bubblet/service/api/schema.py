@@ -1,83 +1,46 @@
 """The documents of our own routes: checked here, and published as OpenAPI."""
 
-import codecs
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Discriminator,
-    Field,
-    Tag,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag
 
-from bubblet.model import Outcome, Verdict
-from bubblet.model.comparison import ComparisonMode
+from bubblet.model import Input, Outcome, Submission, Verdict
+from bubblet.model.comparison import Comparison, ComparisonMode
 from bubblet.model.errors import InputError
-from bubblet.model.submission import Submission
-from bubblet.model.tests import Mode
-from bubblet.service.api.bodies import decode_base64
+from bubblet.model.tests import Mode, Tests
+from bubblet.service.api.bodies import MOST_CASES, MOST_FILES, decode_base64, parse
 from bubblet.service.api.ceilings import Ceilings
 
-M = TypeVar("M", bound=BaseModel)
-
-MOST_CASES = 100_000
-MOST_FILES = 1000
-
-
-def parse(model: type[M], body: bytes) -> M:
-    """Read a body as JSON whatever its Content-Type says, since `curl -d` says that it is a form."""
-    return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
-
-
-def explain(errors: Iterable[Mapping[str, Any]]) -> str:
-    """The first few of pydantic's complaints, on one line and without the values, which may be huge."""
-    lines = []
-    for error in list(errors)[:3]:
-        place = ".".join(str(part)[:60] for part in error["loc"] if not str(part).startswith("<"))
-        message = "unknown field" if error["type"] == "extra_forbidden" else error["msg"]
-        lines.append(f"{place or 'body'}: {message.removeprefix('Value error, ')}")
-    return "; ".join(lines)
-
-
-def _checked(text: str) -> str:
-    decode_base64(text)
-    return text
+_MOST_VALUES = 10 * MOST_CASES
 
 
 def _shape(value: object) -> str:
     if isinstance(value, str):
         return "<text>"
-    return (
-        "<binary>" if isinstance(value, Binary) or (isinstance(value, dict) and "base64" in value) else "<>"
-    )
+    return "<binary>" if isinstance(value, dict) and "base64" in value else "<>"
 
 
-class _Strict(BaseModel):
+class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class Binary(_Strict):
+class Binary(Strict):
     """Bytes that need not be text."""
 
-    base64: Annotated[str, AfterValidator(_checked)]
+    base64: Annotated[str, AfterValidator(decode_base64)]
 
 
+# Each part of a request becomes the model's own value as soon as it has been checked.
 _Text = Annotated[str, Tag("<text>")]
-_Binary = Annotated[Binary, Tag("<binary>")]
+_Binary = Annotated[Binary, AfterValidator(lambda binary: binary.base64), Tag("<binary>")]
 _NOT_CONTENT = 'should be a string, or {"base64": "..."}'
-Content = Annotated[
-    _Text | _Binary, Discriminator(_shape, custom_error_type="content", custom_error_message=_NOT_CONTENT)
-]
+_CONTENT = Discriminator(_shape, custom_error_type="content", custom_error_message=_NOT_CONTENT)
+Content = Annotated[_Text | _Binary, _CONTENT]
 Files = Annotated[dict[str, Content], Field(max_length=MOST_FILES)]
 Words = Annotated[list[str], Field(max_length=MOST_FILES, fail_fast=True)]
 
 
-class CaseInput(_Strict):
+class CaseInput(Strict):
     """A case's input, where it needs more than standard input."""
 
     stdin: Content = ""
@@ -85,10 +48,11 @@ class CaseInput(_Strict):
     files: Files = {}
 
 
-_Input = Annotated[_Text | _Binary | Annotated[CaseInput, Tag("<>")], Discriminator(_shape)]
+_CaseInput = Annotated[CaseInput, AfterValidator(lambda given: Input(**vars(given))), Tag("<>")]
+_Input = Annotated[_Text | _Binary | _CaseInput, Discriminator(_shape)]
 
 
-class LimitsRequest(_Strict):
+class LimitsRequest(Strict):
     """None may be above its ceiling, which `/v1/status` gives."""
 
     cpu_seconds: float | None = None
@@ -101,7 +65,11 @@ class LimitsRequest(_Strict):
     total_output_bytes: int | None = None
 
 
-class ComparisonRequest(_Strict):
+def named(limits: LimitsRequest | None) -> dict[str, Any]:
+    return limits.model_dump(exclude_none=True) if limits else {}
+
+
+class ComparisonRequest(Strict):
     """How output is compared with `expected`."""
 
     mode: ComparisonMode = "tokens"
@@ -111,7 +79,7 @@ class ComparisonRequest(_Strict):
     float_relative_tolerance: float | None = None
 
 
-class TestsRequest(_Strict):
+class TestsRequest(Strict):
     """Python tests, which by default run in a sandbox apart from the solution's."""
 
     source: str
@@ -120,7 +88,7 @@ class TestsRequest(_Strict):
     mode: Mode = "separate"
 
 
-class RunRequest(_Strict):
+class RunRequest(Strict):
     """One program, and a case for each input."""
 
     source: Content = Field(examples=["print(sum(map(int, input().split())))"])
@@ -131,31 +99,37 @@ class RunRequest(_Strict):
     tests: TestsRequest | None = None
     limits: LimitsRequest | None = None
     cold: bool = False
+    loopback: bool = False
     files: Files = {}
     collect: Words = []
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.expected is not None and len(self.expected) != len(self.inputs):
-            raise ValueError(f"there are {len(self.inputs)} inputs but {len(self.expected)} expected answers")
-        if self.comparison and self.expected is None:
-            raise ValueError("a comparison needs expected answers")
-        others = self.inputs != [""] or self.expected or self.cold or self.files or self.collect
-        if self.tests and (others or self.language != "python"):
-            raise ValueError("tests are for Python, and go without inputs, expected, cold, files and collect")
-        return self
 
 
 def read_submission(body: bytes, ceilings: Ceilings) -> Submission:
     """The submission in a request's body, with every limit settled."""
-    try:
-        request = parse(RunRequest, body)
-    except ValidationError as error:
-        raise InputError(explain(error.errors(include_input=False))) from error
-    limits = ceilings.apply(request.limits.model_dump(exclude_none=True) if request.limits else {})
-    return Submission.from_json(
-        request.model_dump() | {"limits": limits, "language": request.language.strip().lower()}
+    request = parse(RunRequest, body, _MOST_VALUES)
+    _require_consistency(request)
+    settled = {
+        "language": request.language.strip().lower(),
+        "limits": ceilings.apply(named(request.limits)),
+        "comparison": request.comparison and Comparison(**vars(request.comparison)),
+        "tests": request.tests and Tests(**vars(request.tests)),
+    }
+    return Submission.parse(**vars(request) | settled)
+
+
+def _require_consistency(request: RunRequest) -> None:
+    inputs, expected = request.inputs, request.expected
+    if expected is not None and len(expected) != len(inputs):
+        raise InputError(f"there are {len(inputs)} inputs but {len(expected)} expected answers")
+    if request.comparison and expected is None:
+        raise InputError("a comparison needs expected answers")
+    others = (
+        inputs != [""] or expected or request.cold or request.loopback or request.files or request.collect
     )
+    if request.tests and (others or request.language.strip().lower() != "python"):
+        raise InputError(
+            "tests are for Python, and go without inputs, expected, cold, loopback, files and collect"
+        )
 
 
 class CaseAnswer(BaseModel):

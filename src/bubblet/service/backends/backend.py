@@ -1,12 +1,15 @@
 """The seam between the service and whatever keeps and executes its runs: one host, or a pool."""
 
+import json
 import time
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 from bubblet.client.errors import code_of
-from bubblet.model.errors import BubbletError
+from bubblet.model import Report
+from bubblet.model.errors import BubbletError, SandboxError
 from bubblet.model.submission import Submission
+from bubblet.model.text import format_size
 
 
 class Refusal(BubbletError):
@@ -26,9 +29,27 @@ class Refusal(BubbletError):
         return cls(404, "not_found", "there is no such run; it may have expired or been deleted")
 
 
+def status_of(code: str) -> int:
+    """The HTTP status for work that failed with this code."""
+    return {"internal_error": 500, "unsuitable_host": 501, "result_too_large": 507}.get(code, 422)
+
+
+def read_stored(encoded: bytes) -> Submission:
+    """A submission that was stored, perhaps by another release. Raises a `BubbletError` if it cannot run."""
+    try:
+        return Submission.from_json(json.loads(encoded))
+    except BubbletError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise SandboxError(f"the stored submission cannot be read: {error!r}") from error
+
+
 @dataclass(frozen=True)
 class Ending:
-    """How a run ended: `done` with a report in JSON, `failed` with an error and its code, or `cancelled`."""
+    """How a run ended: `done` with a report in JSON, `failed` with an error and its code, or `cancelled`.
+
+    The report is encoded once, where it is made, and is stored and answered as those bytes.
+    """
 
     status: str
     report: bytes = b""
@@ -39,6 +60,17 @@ class Ending:
     @classmethod
     def failure(cls, error: BaseException) -> Self:
         return cls("failed", code=code_of(error), error=str(error) or type(error).__name__)
+
+    def too_large(self, cause: str) -> "Ending":
+        """What is stored in place of this ending, if its report cannot be."""
+        error = (
+            f"the result, of {format_size(len(self.report))}, is too large to keep: {cause}. "
+            "Send fewer cases at a time, or lower total_output_bytes"
+        )
+        return Ending("failed", code="result_too_large", error=error)
+
+    def read_report(self) -> Report:
+        return Report.from_json(json.loads(self.report))
 
 
 @dataclass(frozen=True, kw_only=True)

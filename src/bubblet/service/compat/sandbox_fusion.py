@@ -8,13 +8,12 @@ from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
 
-from bubblet.model import MIB, Limits
+from bubblet.model import MIB
 from bubblet.model.errors import InputError, LanguageError
 from bubblet.model.submission import Submission
 from bubblet.service.api.admission import CurrentCaller
-from bubblet.service.api.bodies import decode_base64
+from bubblet.service.api.bodies import MOST_FILES, decode_base64, read_json
 from bubblet.service.api.ceilings import Ceilings
-from bubblet.service.api.schema import MOST_FILES, parse
 from bubblet.service.backends.backend import Refusal, Run
 
 router = APIRouter()
@@ -44,7 +43,7 @@ async def ping() -> str:
 @router.post("/run_code")
 async def run_code(caller: CurrentCaller) -> JSONResponse:
     try:
-        request = parse(_Request, await caller.request.body())
+        request = _Request.model_validate(read_json(await caller.request.body()))
         run = await caller.accept(_submission(request, caller.service.ceilings))
         run = await caller.wait(run, request.compile_timeout + request.run_timeout + _GRACE_SECONDS)
         if not run.ending:
@@ -78,7 +77,7 @@ def _submission(request: _Request, ceilings: Ceilings) -> Submission:
         source=request.code,
         language=_LANGUAGES.get(request.language, request.language),
         inputs=[request.stdin or ""],
-        limits=Limits(**ceilings.clamp(limits)),
+        limits=ceilings.clamp(limits),
         files={posixpath.normpath(path): decode_base64(content) for path, content in files.items()},
         collect=[path for path in map(posixpath.normpath, request.fetch_files) if _is_inside(path)],
     )

@@ -1,7 +1,6 @@
 """The backend of a single host: a queue for each token before the runner, and every run in the store."""
 
 import asyncio
-import json
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
+from bubblet.model.errors import BubbletError
 from bubblet.model.submission import Submission
-from bubblet.service.backends.backend import Ending, Refusal, Run
+from bubblet.model.text import format_size
+from bubblet.service.backends.backend import Ending, Refusal, Run, read_stored
 from bubblet.service.backends.embedded.store import Store
 from bubblet.service.backends.host import Host, require_language
 from bubblet.service.logs import log
@@ -43,6 +44,7 @@ class Embedded:
     def __init__(self, host: Host, store: Store, *, queue_size: int, retention_seconds: float) -> None:
         self._host = host
         self._store = store
+        self._largest_run_bytes = store.largest_run_bytes
         self._queue_size = queue_size
         self._retention_seconds = retention_seconds
         self._disk = ThreadPoolExecutor(1, "bubblet-store")
@@ -53,8 +55,14 @@ class Embedded:
         self._shares = defaultdict[str, _Share](lambda: _Share(asyncio.Semaphore(host.runner.slots + 1)))
 
     async def __aenter__(self) -> Self:
+        unusable = []
         for run, encoded in self._store.unfinished():
-            self._enqueue(run, Submission.from_json(json.loads(encoded)), len(encoded))
+            try:
+                self._enqueue(run, read_stored(encoded), len(encoded))
+            except BubbletError as error:  # an earlier release checked less before it stored a run
+                unusable.append((run, Ending.failure(error)))
+        for run, ending in unusable:
+            self._store.finish(run, ending)
         if self._jobs:
             log("resumed", runs=len(self._jobs))
         self._expiry = asyncio.create_task(self._expire())
@@ -109,6 +117,8 @@ class Embedded:
         finally:
             job.work.cancel()
         ending = Ending("cancelled") if job.work.cancelled() else job.work.result()
+        if len(ending.report) + len(job.run.context) > self._largest_run_bytes:
+            ending = ending.too_large(f"SQLite holds up to {format_size(self._largest_run_bytes)} for a run")
         if not await self._record(job, ending):
             job.size_bytes += len(ending.report)
             self._shares[job.run.owner].size_bytes += len(ending.report)

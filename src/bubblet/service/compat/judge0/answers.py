@@ -38,7 +38,7 @@ def describe(run: Run, fields: Sequence[str], *, encoded: bool) -> dict[str, Any
     if run.ending is None:
         values["status_id"] = 2 if run.started else 1
     elif run.ending.report:
-        values |= _results(Report.from_json(json.loads(run.ending.report)), values)
+        values |= _results(run.ending.read_report(), values)
     else:
         values |= {"status_id": 13, "message": (run.ending.error or "The run was cancelled").encode()}
     values |= {

@@ -13,7 +13,6 @@ from bubblet.model.errors import InputError
 from bubblet.model.submission import Submission
 from bubblet.service.api.bodies import decode_base64, unzip
 from bubblet.service.api.ceilings import Ceilings
-from bubblet.service.api.schema import MOST_FILES
 from bubblet.service.compat.judge0.catalogue import EXTRACT_KIB, LANGUAGES, ranges
 
 TEXTS = ("source_code", "stdin", "expected_output")
@@ -24,7 +23,8 @@ _REFUSED = {
     "compiler_options": "is refused: the operator sets each compiler's options",
 }
 _MOST_REPEATED_BYTES = 64 * MIB
-_LEAST = {"cpu_seconds": 0.001, "memory_bytes": 4 * MIB, "output_bytes": 1}
+_LEAST_MEMORY_BYTES = 4 * MIB
+_ISOLATE_RESOLUTION = 0.001  # it counts whole milliseconds
 
 
 class Invalid(InputError):
@@ -78,24 +78,38 @@ def translate(given: object, ceilings: Ceilings, *, encoded: bool) -> tuple[Subm
                 fields[name] = base64.b64encode(texts[name]).decode()
         arguments = shlex.split(fields[name := "command_line_arguments"] or "")
         archive = decode_base64(fields[name := "additional_files"] or "")
-        files = unzip(archive, most_files=MOST_FILES, most_bytes=EXTRACT_KIB << 10) if archive else {}
+        files = unzip(archive, most_bytes=EXTRACT_KIB << 10) if archive else {}
     except ValueError as error:
         raise Invalid({name: str(error)}) from error
     if (fields["number_of_runs"] - 1) * len(texts.get("stdin", b"")) > _MOST_REPEATED_BYTES:
         raise Invalid({"number_of_runs": "is too many for so large an input"})
-    limits = {
-        field.limit: max(fields[name] * field.scale, _LEAST.get(field.limit, 0))
-        for name, field in ranges(ceilings.most).items()
-        if field.limit
-    }
-    submission = Submission.parse(
-        source=texts["source_code"],
-        language=LANGUAGES[fields["language_id"]].name,
-        inputs=[Input(texts.get("stdin", b""), arguments)] * fields["number_of_runs"],
-        limits=Limits(**ceilings.clamp(limits)),
-        files=files,
-    )
+    try:
+        submission = Submission.parse(
+            texts["source_code"],
+            [Input(texts.get("stdin", b""), arguments)] * fields["number_of_runs"],
+            language=_language_of(fields),
+            limits=_limits(fields, ceilings),
+            files=files,
+        )
+    except Invalid:
+        raise
+    except InputError as error:
+        raise Invalid({"additional_files" if files else "source_code": str(error)}) from error
     return submission, json.dumps(fields).encode()
+
+
+def _language_of(fields: Mapping[str, Any]) -> str:
+    return LANGUAGES[fields["language_id"]].name
+
+
+def _limits(fields: Mapping[str, Any], ceilings: Ceilings) -> Limits:
+    """Judge0 hands each number to isolate, for which 0 means no limit. Here that is the ceiling."""
+    limits = {}
+    for name, field in ranges(ceilings.most).items():
+        if field.limit:
+            asked = fields[name] * field.scale
+            limits[field.limit] = asked if asked >= _ISOLATE_RESOLUTION else ceilings.most[field.limit]
+    return ceilings.clamp(limits | {"memory_bytes": max(limits["memory_bytes"], _LEAST_MEMORY_BYTES)})
 
 
 def _validate(given: object, ceilings: Ceilings) -> dict[str, Any]:

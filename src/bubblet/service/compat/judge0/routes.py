@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
-from pydantic_core import from_json
 
 from bubblet.model.errors import InputError, LanguageError
 from bubblet.service.api.admission import Caller, CurrentCaller
+from bubblet.service.api.bodies import read_json
 from bubblet.service.backends.backend import Refusal, Run
 from bubblet.service.backends.host import merge_languages
 from bubblet.service.compat.judge0 import catalogue
@@ -53,9 +53,9 @@ async def _body(caller: Caller) -> Any:
     try:
         if "form-urlencoded" in caller.request.headers.get("content-type", "") and body.lstrip()[:1] != b"{":
             return dict(parse_qsl(body.decode(), max_num_fields=100))
-        return from_json(body or b"{}")
+        return read_json(body or b"{}")
     except ValueError as error:
-        raise _bad(f"cannot read the body: {error}") from error
+        raise _bad(f"cannot read the body: {str(error).removeprefix('body: ')}") from error
 
 
 async def _accept(caller: Caller, given: object) -> Run:
