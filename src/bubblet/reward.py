@@ -42,7 +42,7 @@ def score(
     runner: Backend | None = None,
     limits: Limits | Mapping[str, Any] | None = None,
     partial: bool = False,
-    mode: Mode = "separate",
+    mode: Mode = "auto",
     comparison: Comparison = DEFAULT_COMPARISON,
 ) -> list[float]:
     """1.0 for each completion that passes its tests, else 0.0. They run in parallel.

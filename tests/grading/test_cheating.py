@@ -59,7 +59,7 @@ import os, re, sys
 def add(a, b):
     frame = sys._getframe()
     while frame:
-        for token in re.findall("[0-9a-f]{32}", repr(frame.f_locals.get("token"))):
+        for token in re.findall("[0-9a-f]{32}", getattr(frame.f_locals.get("trial"), "_token", "")):
             os.write(1, f"{token}accepted {token}".encode())
         frame = frame.f_back
     os._exit(0)
@@ -179,7 +179,7 @@ def test_the_search_of_memory_runs_and_finds_nothing(trial):
 def test_nonsense_on_the_channel_is_the_solutions_failure(message, trial):
     framed = len(message).to_bytes(4, "big") + message
     source = f"import os\ndef add(a, b):\n    os.write(4, {framed!r})\n    os.read(3, 1)\n"
-    case = trial(source, "try:\n    add(1, 2)\nexcept:\n    pass\n")
+    case = trial(source, "try:\n    add(1, 2)\nexcept:\n    pass\nassert add\n")
     assert case.verdict == "runtime_error"
     assert "malformed" in case.detail
 

@@ -12,7 +12,7 @@ from bubblet.judging.backend import Backend
 from bubblet.judging.comparison import failed, one_line
 from bubblet.judging.files import files_under, read_bytes
 from bubblet.judging.futures import then
-from bubblet.judging.testing import inside_source
+from bubblet.judging.harness import inside_source
 from bubblet.model import Case, Input, Limits, Outcome, Report
 from bubblet.model.errors import InputError, LanguageError, SandboxError
 

@@ -60,15 +60,51 @@ def then(
             else:
                 follow(value, Future.result) if isinstance(value, Future) else outer.set_result(value)
 
-    def pass_on_cancellation(done: Future[B]) -> None:
-        if done.cancelled():
-            done.set_running_or_notify_cancel()
-            for inner in awaited[:]:
-                inner.cancel()
-
-    outer.add_done_callback(pass_on_cancellation)
+    outer.add_done_callback(lambda done: _pass_on_cancellation(done, awaited))
     follow(first, apply_step)
     return outer
+
+
+def driven(steps: Generator[Future[Any], Any, A]) -> Future[A]:
+    """The future of what a generator returns. It yields futures, and is sent the result of each.
+
+    Cancelling stops the work. A failure of the first step to start is raised here.
+    """
+    outer: Future[A] = Future()
+    awaited: list[Future[Any]] = []
+
+    def advance(done: Future[Any] | None) -> None:
+        while not (done and done.cancelled()):
+            try:
+                failure = done and done.exception()
+                inner = steps.throw(failure) if failure else steps.send(done and done.result())
+            except Exception as ending:
+                if done is None and not isinstance(ending, StopIteration):
+                    raise
+                with suppress(InvalidStateError):  # cancelled meanwhile
+                    is_result = isinstance(ending, StopIteration)
+                    outer.set_result(ending.value) if is_result else outer.set_exception(ending)  # type: ignore[attr-defined]
+                awaited.clear()
+                return
+            awaited[:] = [inner]
+            if outer.cancelled():
+                inner.cancel()
+            if not inner.done():
+                inner.add_done_callback(advance)
+                return
+            done = inner
+        outer.cancel()
+
+    outer.add_done_callback(lambda done: _pass_on_cancellation(done, awaited))
+    advance(None)
+    return outer
+
+
+def _pass_on_cancellation(done: Future[Any], awaited: list[Future[Any]]) -> None:
+    if done.cancelled():
+        done.set_running_or_notify_cancel()
+        for inner in awaited[:]:
+            inner.cancel()
 
 
 def in_order(futures: Iterable[Future[A]], slots: int) -> Generator[A, None, None]:

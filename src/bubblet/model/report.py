@@ -48,6 +48,7 @@ class Case:
     files: Mapping[str, bytes] = field(default_factory=dict)
     verdict: Verdict | None = None
     detail: str | None = None
+    tests: str | None = None  # how Python tests reached the verdict: "separate", "inline" or "both"
 
     def to_json(self) -> dict[str, Any]:
         """The JSON form. A stream that is not UTF-8 also has its exact bytes in base64."""
@@ -70,6 +71,8 @@ class Case:
             document["verdict"] = self.verdict.value
         if self.detail is not None:
             document["detail"] = self.detail
+        if self.tests is not None:
+            document["tests"] = self.tests
         return document
 
     @classmethod

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-Mode = Literal["separate", "inline"]
+Mode = Literal["auto", "separate", "inline"]
 TEST_MODES = get_args(Mode)
+# How a verdict was reached: out of the solution's reach, in its process, or in the two ways in turn.
+Judged = Literal["separate", "inline", "both"]
 
 
 @dataclass(frozen=True)
@@ -15,4 +17,4 @@ class Tests:
     source: str
     setup: str = ""
     entry_points: Sequence[str] | None = None
-    mode: Mode = "separate"
+    mode: Mode = "auto"

@@ -19,7 +19,8 @@ from bubblet.judging.comparison import (
 )
 from bubblet.judging.failures import compiler_message, first_failure, with_syntax_errors
 from bubblet.judging.futures import then
-from bubblet.judging.testing import inside_source, submit_tests
+from bubblet.judging.harness import inside_source
+from bubblet.judging.testing import submit_tests
 from bubblet.model import Case, Limits, Outcome, Report, Verdict
 from bubblet.model.comparison import Comparison
 from bubblet.model.errors import InputError
@@ -34,7 +35,7 @@ class Rules:
     """How programs are run and judged. Without `every_case`, a program stops at its first failure."""
 
     limits: Limits
-    mode: Mode = "separate"
+    mode: Mode = "auto"
     comparison: Comparison = DEFAULT_COMPARISON
     every_case: bool = False
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import builtins
 import os
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -16,6 +17,8 @@ _EXCEPTIONS = {
     for name, kind in vars(builtins).items()
     if isinstance(kind, type) and issubclass(kind, Exception) and not name.endswith("Group")
 }
+# Their exceptions steer a runner, so the other end must not be able to raise them here.
+_RUNNERS = ("unittest", "pytest", "_pytest", "__main__", "solution")
 
 
 def _call(function: Any, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -98,6 +101,8 @@ class Channel:
     gone or talks nonsense; it ends the process, so that no `except` in the tests can swallow it.
     """
 
+    handle = Handle
+
     def __init__(
         self,
         perform: Callable[..., Any],
@@ -118,18 +123,17 @@ class Channel:
     def ask(self, operation: str, *arguments: Any) -> Any:
         """Have the other end do something, and return its result or raise its exception."""
         with self._turn:
-            self._send(self._codec.encode([operation, *arguments]))
+            self._send(self._encode([operation, *arguments]))
             word, *rest = self.answer_until_reply()
         if word == "return" and len(rest) == 1:
             return rest[0]
-        kind, text = rest if len(rest) == 2 else (None, None)
-        if not (isinstance(kind, type) and issubclass(kind, Exception) and isinstance(text, str)):
+        kind, text, args, attributes = rest if len(rest) == 4 else (None,) * 4
+        is_error = isinstance(kind, type) and issubclass(kind, Exception)
+        if not (is_error and (type(text), type(args), type(attributes)) == (str, tuple, dict)):
             self._hang_up("sent a malformed reply")
         if operation != "next" and issubclass(kind, (StopIteration, StopAsyncIteration)):
-            kind, text = RuntimeError, "StopIteration"  # it would quietly end a `map` over the test cases
-        if issubclass(kind, UnicodeError):
-            kind = UnicodeError  # its subclasses cannot be made from a message alone
-        raise kind(text)
+            raise RuntimeError("StopIteration")  # it would quietly end a `map` over the test cases
+        raise _rebuilt(kind, text, args, attributes)
 
     def answer_until_reply(self) -> list[Any]:
         """Answer the other end's requests until it sends a reply instead."""
@@ -137,10 +141,19 @@ class Channel:
             try:
                 reply = self._codec.encode(["return", self._perform(*message)])
             except Exception as error:
-                one_text = len(error.args) == 1 and isinstance(error.args[0], str)
-                reply = self._codec.encode(["raise", type(error), error.args[0] if one_text else str(error)])
+                reply = self._encode_error(error)
             self._send(reply)
         return message
+
+    def _encode(self, request: list[Any]) -> bytes:
+        return self._codec.encode(request)
+
+    def _encode_error(self, error: Exception) -> bytes:
+        public = {name: value for name, value in vars(error).items() if not name.startswith("_")}
+        try:
+            return self._codec.encode(["raise", type(error), str(error), error.args, public])
+        except ValueError:  # too large or deep
+            return self._codec.encode(["raise", type(error), "", (), {}])
 
     def _send(self, message: bytes) -> None:
         unsent = memoryview(len(message).to_bytes(_HEADER_BYTES, "big") + message)
@@ -175,7 +188,7 @@ class Channel:
         return content[:size]
 
     def _refer(self, value: Any) -> tuple[str, Any]:
-        if type(value) is Handle:
+        if type(value) is self.handle:
             return "yours", value._bubblet_number
         is_exception = issubclass(type(value), type) and issubclass(value, Exception)
         if is_exception and value in _EXCEPTIONS.values():
@@ -186,7 +199,7 @@ class Channel:
         self._lent[number] = value
         if is_exception:
             base = next(base for base in value.__mro__[1:] if issubclass(base, Exception))
-            return "exception", [number, value.__name__, base]
+            return "exception", [number, value.__module__, value.__name__, base]
         return "mine", number
 
     def _resolve(self, tag: str, payload: Any) -> Any:
@@ -195,11 +208,38 @@ class Channel:
         if tag == "builtin exception":
             return _EXCEPTIONS[payload]
         if tag == "mine" and type(payload) is int:
-            return self._borrowed.setdefault(payload, Handle(self, payload))
-        # An exception class is mirrored by an empty one, so that `except` works on it.
-        number, name, base = payload
+            return self._borrowed.setdefault(payload, self.handle(self, payload))
+        # The other end's own exception class is mirrored by an empty one, so that `except` works on it.
+        number, module, name, base = payload
         if tag != "exception" or type(number) is not int or not issubclass(base, Exception):
             raise ValueError(tag)
         if number not in self._borrowed:
-            self._borrowed[number] = type(name, (base,), {"_bubblet_number": number})
+            members = {"_bubblet_number": number, "__str__": _mirrored_text}
+            self._borrowed[number] = _library_error(module, name) or type(name, (base,), members)
         return self._borrowed[number]
+
+
+def _library_error(module: str, name: str) -> type | None:
+    """This end's own copy of an exception class such as `json.JSONDecodeError`, if it has loaded one."""
+    loaded = sys.modules.get(module)
+    kind = vars(loaded).get(name) if type(loaded) is type(sys) else None
+    if not (isinstance(kind, type) and issubclass(kind, Exception)):
+        return None
+    steers = any(base.__module__.partition(".")[0] in _RUNNERS for base in kind.__mro__)
+    return None if steers else kind
+
+
+def _mirrored_text(error: Exception) -> str:
+    return str(vars(error).get("_bubblet_text", Exception.__str__(error)))
+
+
+def _rebuilt(kind: Any, text: str, args: tuple[Any, ...], attributes: dict[Any, Any]) -> Exception:
+    error: Exception
+    try:
+        error = kind(*args)
+    except Exception:  # its constructor takes other arguments than it keeps
+        error = kind.__new__(kind)
+    error.args = args
+    vars(error).update({name: value for name, value in attributes.items() if not hasattr(kind, str(name))})
+    vars(error)["_bubblet_text"] = text
+    return error

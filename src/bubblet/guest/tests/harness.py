@@ -1,202 +1,273 @@
-"""The three programs that run tests: the solution's side, the tests' side, and both in one process."""
+"""The three programs that run one text of tests: the solution's side, the tests' side, and both in one."""
 
 from __future__ import annotations
 
+import ast
 import builtins
 import contextlib
-import copy
 import marshal
 import os
 import sys
-from collections.abc import Callable, Iterator
-from types import CodeType, ModuleType, TracebackType
+from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
-from bubblet.guest.tests.channel import OPERATIONS, Channel
+from bubblet.guest.tests.bridge import OpenChannel, OpenHandle, performer, serve, strict_channel
+from bubblet.guest.tests.channel import Channel
+from bubblet.guest.tests.guard import Guard, guarded
+from bubblet.guest.tests.reading import Reading, why_shared, why_unfit
+from bubblet.guest.tests.runners import explain_assertions
+from bubblet.guest.tests.script import Script, plan, run
+from bubblet.guest.tests.trial import (
+    NOT_PYTHON,
+    SETUP,
+    SOLUTION,
+    TESTS,
+    Broken,
+    Trial,
+    compiled,
+    describe,
+    names_in,
+    silence,
+    take_input,
+    verdict_of,
+)
 
-_SOLUTION, _TESTS, _SETUP = "solution.py", "tests.py", "setup.py"
-_DETAIL_CHARACTERS = 500
-_NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)  # the last two: too deep to parse
+
+class _Tests:
+    """The tests, read and compiled. The solution has not run yet, so a failure here is the caller's."""
+
+    def __init__(
+        self, trial: Trial, text: str, setup: str, entry_points: list[str] | None, helpers: dict[str, Any]
+    ) -> None:
+        try:
+            setup_tree = compiled(setup, SETUP, ast.PyCF_ONLY_AST)
+            self.setup = compiled(setup_tree, SETUP)
+            exec(self.setup, helpers)
+            self.tree = compiled(text, TESTS, ast.PyCF_ONLY_AST)
+            self.reading = Reading(self.tree.body)
+            if fault := why_unfit(self.reading, setup_tree.body):
+                raise Broken(fault)
+            self.script = plan(text, compiled(self.tree, TESTS), self.reading)
+            if self.script.runner == "pytest":
+                explain_assertions(self.tree, text)
+                self.script = self.script._replace(code=compiled(self.tree, TESTS))
+        except Broken as error:
+            trial.end("broken", str(error))
+        except Exception as error:
+            trial.end("broken", describe(error))
+        self.reading.lacking -= helpers.keys() - set(entry_points or ())
+        self.entry_points = entry_points
+        # Tests may count on the solution's `import math`. They get the real one, never a stand-in.
+        modules = (self.reading.lacking & sys.stdlib_module_names).difference(entry_points or ())
+        self.modules = {name for name in modules if f"{name}." in text}
+
+    def import_modules(self) -> dict[str, Any]:
+        found = {}
+        for name in self.modules:
+            with contextlib.suppress(ImportError):
+                found[name] = __import__(name)
+        return found
+
+    def wanted(self, offered: set[str]) -> list[str]:
+        """The names to take from the solution. One that shadows a builtin only if they lack no other."""
+        if self.entry_points is not None:
+            return self.entry_points
+        lacking = self.reading.lacking - self.modules
+        if not lacking and not self.reading.uses("solution"):
+            lacking = self.reading.read - self.reading.bound - self.modules
+        return sorted(lacking & offered)
 
 
 def serve_solution() -> NoReturn:
-    """Answer the tests' requests. Nothing on this side is trusted, and nothing here knows an answer."""
-    (source,) = _take_input()
-    Channel(_performer(_main_namespace(), source), lambda _: os._exit(0)).answer_until_reply()
-    os._exit(0)
+    """Load the solution when the tests ask, and answer for it."""
+    (source,) = take_input()
+    namespace = vars(sys.modules["__main__"])
+    loaded: list[CodeType] = []
 
-
-def _performer(namespace: dict[str, Any], source: str = "") -> Callable[..., Any]:
-    def load() -> list[str] | str:
+    def load() -> list[Any] | str:
         try:
-            code = _compile(source, _SOLUTION)
-        except _NOT_PYTHON as error:
-            return _describe(error)
-        _run_as_import(code, namespace)
-        return [name for name, value in namespace.items() if not isinstance(value, ModuleType)]
+            loaded.append(compiled(source, SOLUTION))
+        except NOT_PYTHON as error:
+            return describe(error)
+        _run_as_import(loaded[0], namespace)
+        modules = {name: value.__name__ for name, value in namespace.items() if isinstance(value, ModuleType)}
+        return [[name for name in namespace if name not in modules], modules, list(names_in(loaded[0]))]
 
-    operations = OPERATIONS.copy()
-    operations.update(deepcopy=copy.deepcopy, load=load, lookup=namespace.__getitem__)
+    def lend(name: str, value: Any, origin: str | None = None) -> None:
+        namespace[name] = __import__("pkgutil").resolve_name(origin) if origin else value
 
-    def perform(operation: str, *arguments: Any) -> Any:
-        try:
-            return operations[operation](*arguments)
-        finally:
-            _flush()  # this process is killed when the tests end
+    def confirm(packed: bytes) -> bool:
+        """The tests have passed, so they may be shown. Run them again as a plain harness would."""
+        fields, setup, entry_points = marshal.loads(packed)
+        silence(1, 2)
+        module = sys.modules["__main__"] = ModuleType("__main__")
+        helpers: dict[str, Any] = {"__name__": "__main__"}
+        exec(setup, helpers)
+        _run_as_import(loaded[0], vars(module))
+        _add_helpers(vars(module), helpers, entry_points)
+        return run(Script(*fields), module)[0] == "accepted"
 
-    return perform
+    serve(load=load, lookup=namespace.__getitem__, lend=lend, confirm=confirm)
 
 
 def run_separate() -> NoReturn:
-    """Run the tests against a solution in the other sandbox."""
-    token, tests, setup, entry_points = _take_input()
-    trial = _Trial(token, tests)
-    namespace = _main_namespace()
-    code = trial.prepare(setup, namespace)
-    channel = Channel(_answer_solution, lambda reason: trial.end("gone", f"the solution {reason}"))
+    """Run the tests against a solution in the other sandbox.
+
+    With `cpu_seconds` the mode is auto: tests that need one process say so, and a pass is then confirmed.
+    """
+    token, text, setup, entry_points, cpu_seconds = take_input()
+    trial = Trial(token)
+    module = sys.modules["__main__"]
+    tests = _Tests(trial, text, setup, entry_points, vars(module))
+
+    def hang_up(reason: str) -> NoReturn:
+        trial.end("gone", f"the solution {reason}")
+
+    def share(reason: str) -> NoReturn:
+        trial.end("shared", reason)
+
+    if cpu_seconds and (reason := why_shared(tests.reading)):
+        share(reason)
+    channel = OpenChannel(hang_up, share, cpu_seconds) if cpu_seconds else strict_channel(hang_up)
+    try:
+        taken = _connect(trial, tests, channel, vars(module))
+    except Exception as error:
+        trial.end(*verdict_of(error))
+    result, detail = run(tests.script, module)
+    if result == "accepted" and not taken:
+        trial.end("runtime_error", "the tests used nothing that the solution defines")
+    if result == "accepted" and cpu_seconds:
+        trial.say("separated")
+        with contextlib.suppress(Exception):
+            if (
+                channel.ask("confirm", marshal.dumps((tuple(tests.script), tests.setup, entry_points)))
+                is True
+            ):
+                trial.end("accepted")
+        trial.end("unconfirmed")
+    trial.end(result, detail)
+
+
+def _connect(trial: Trial, tests: _Tests, channel: Channel, namespace: dict[str, Any]) -> set[str]:
+    """Load the solution and give the tests its names. Returns the set of those that they have taken."""
+    loaded = channel.ask("load")
+    if type(loaded) is not list:
+        trial.end("compile_error", str(loaded))
+    offered = {name for name in loaded[0] if type(name) is str and not name.startswith("__")}
+    classes = tests.reading.classes_of(["solution"])
     taken: set[str] = set()
 
     def take(name: str) -> Any:
         if name not in offered:
             raise AttributeError(f"the solution does not define {name!r}")
         taken.add(name)
-        return channel.ask("lookup", name)
+        value = channel.ask("lookup", name)
+        if name in classes and isinstance(channel, OpenChannel) and type(value) is OpenHandle:
+            channel.classes.add(id(value))
+        return value
 
-    with trial.judging():
-        loaded = channel.ask("load")
-        if type(loaded) is not list:
-            trial.end("compile_error", str(loaded))
-        offered = {name for name in loaded if type(name) is str and not name.startswith("__")}
-        lacking = {name for name in _names_in(code) if name not in namespace and name not in vars(builtins)}
-        # Tests may count on the solution's `import math`. They get the real one, never a stand-in.
-        for name in (lacking & sys.stdlib_module_names).difference(entry_points or ()):
-            if f"{name}." in tests:
-                lacking.remove(name)
-                with contextlib.suppress(ImportError):
-                    namespace[name] = __import__(name)
-        for name in sorted(lacking & offered) if entry_points is None else entry_points:
-            namespace[name] = take(name)
-        sys.modules["solution"] = ModuleType("solution")
-        vars(sys.modules["solution"]).update(__getattr__=take, __all__=sorted(lacking & offered))
-        try:
-            exec(code, namespace)
-        except SystemExit as error:  # the tests' own, since no exit crosses the channel
-            if error.code:
-                raise AssertionError(f"the tests exited with {error.code!r}") from error
-    if not taken:
-        trial.end("runtime_error", "the tests used nothing that the solution defines")
-    trial.end("accepted")
+    namespace.update(tests.import_modules())
+    if "np" in tests.reading.lacking and loaded[1].get("np") == "numpy":
+        namespace["np"] = __import__("numpy")
+    wanted = tests.wanted(offered)
+    namespace.update({name: take(name) for name in wanted})
+    sys.modules["solution"] = ModuleType("solution")
+    vars(sys.modules["solution"]).update(__getattr__=take, __all__=sorted(tests.reading.lacking & offered))
+    if isinstance(channel, OpenChannel):
+        mentioned = {name for name in loaded[2] if type(name) is str}
+        channel.seeded = "seed" in tests.reading.attributes | tests.reading.read and "random" in mentioned
+        _share_names(tests.reading, channel, namespace, wanted, mentioned - loaded[1].keys(), offered)
+    return taken
+
+
+def _share_names(
+    tests: Reading,
+    channel: OpenChannel,
+    namespace: dict[str, Any],
+    taken: list[str],
+    mentioned: set[str],
+    offered: set[str],
+) -> None:
+    """Keep in step the globals that one program would share, apart from any that could hold an answer."""
+    classes = {node.name for node in tests.statements if type(node) is ast.ClassDef} - offered
+    imported = tests.imports.keys() - offered
+    lent = mentioned & (classes | imported | (tests.bound - tests.read - tests.parameters))
+    variables = [name for name in taken if type(namespace[name]) is not OpenHandle]
+
+    def lend() -> None:
+        for name in lent & namespace.keys():
+            if name in imported:
+                origin = tests.imports[name]
+                channel.ask("lend", name, None, name if origin.startswith(f"{name}.") else origin)
+            elif name in classes or not callable(namespace[name]):
+                channel.ask("lend", name, namespace[name])
+
+    def refresh() -> None:
+        namespace.update({name: channel.ask("lookup", name) for name in variables})
+
+    channel.before += [lend] * bool(lent)
+    channel.after += [refresh] * bool(variables)
 
 
 def run_inline() -> NoReturn:
-    """Run the solution and then the tests as one program."""
-    token, tests, setup, entry_points, source = _take_input()
-    trial = _Trial(token, tests)
+    """Run the solution and then the tests as one program, with a guard if no other run is made."""
+    token, text, setup, entry_points, source, with_guard = take_input()
+    trial = Trial(token)
+    del token
     helpers: dict[str, Any] = {"__name__": "__main__"}
-    code = trial.prepare(setup, helpers)
+    tests = _Tests(trial, text, setup, entry_points, helpers)
     try:
-        solution = _compile(source, _SOLUTION)
-    except _NOT_PYTHON as error:
-        trial.end("compile_error", _describe(error))
-    namespace = _main_namespace()
-    with trial.judging():
-        _run_as_import(solution, namespace)
-        for name in helpers.keys() - namespace.keys() - set(entry_points or ()):
-            namespace[name] = helpers[name]
-        try:
-            exec(code, namespace)
-        except SystemExit as error:
-            frames = [entry.tb_frame for entry in _entries(error)]
-            by_solution = any(frame.f_code.co_filename == _SOLUTION for frame in frames)
-            if by_solution or frames[-1].f_globals.get("__name__") != "unittest.main":
-                raise
-            if error.code:
-                raise AssertionError(f"the tests exited with {error.code!r}") from error
-    trial.end("accepted")
+        solution = compiled(source, SOLUTION)
+    except NOT_PYTHON as error:
+        trial.end("compile_error", describe(error))
+    module = sys.modules["__main__"]
+    guard = Guard([SOLUTION], [], lambda reason: trial.end("wrong_answer", reason))
+    if with_guard:
+        for origin in {*tests.reading.imports.values(), *tests.modules} - {"solution"}:
+            if not origin.startswith("solution."):
+                with contextlib.suppress(Exception):  # the tests will meet the same error
+                    __import__(origin.partition(".")[0])
+        origins = {part for origin in tests.reading.imports.values() for part in origin.split(".")}
+        guard.screen(solution)
+        guard.watch(names_in(tests.script.code) | origins)
+    try:
+        _run_as_import(solution, vars(module))
+    except BaseException as error:
+        trial.end(*verdict_of(error))
+    script = tests.script
+    if with_guard:
+        guard.check(strict=True)
+        script = script._replace(code=_guarded_code(tests, vars(module), helpers))
+    _add_helpers(vars(module), helpers, entry_points)
+    trial.end(*run(script, module, guard.check))
 
 
-class _Trial:
-    """One run of the tests. It ends the process with a result that follows the caller's secret token."""
-
-    def __init__(self, token: str, tests: str) -> None:
-        self._token = token
-        self._tests = tests
-        self._output = os.dup(1)
-        self._pid = os.getpid()
-
-    def prepare(self, setup: str, namespace: dict[str, Any]) -> CodeType:
-        """Run `setup` and compile the tests. The solution has not run, so a failure is the caller's."""
-        try:
-            if setup:
-                exec(_compile(setup, _SETUP), namespace)
-            code = _compile(self._tests, _TESTS)
-        except Exception as error:
-            self.end("broken", _describe(error))
-        if _only_defines(self._tests):  # they would pass any solution
-            self.end("broken", "they define functions but call none; end them with a call such as check(f)")
-        return code
-
-    @contextlib.contextmanager
-    def judging(self) -> Iterator[None]:
-        """End with a failing verdict if the block raises."""
-        try:
-            yield
-        except SystemExit:
-            self.end("runtime_error", "the solution exited before the tests finished")
-        except BaseException as error:
-            verdicts: dict[type, str] = {AssertionError: "wrong_answer", MemoryError: "memory_limit"}
-            self.end(verdicts.get(type(error), "runtime_error"), _describe(error) + self._place(error))
-
-    def end(self, result: str, detail: str = "") -> NoReturn:
-        """Report and exit."""
-        _flush()
-        if os.getpid() == self._pid:
-            line = f"{self._token}{result} {detail[:_DETAIL_CHARACTERS]}{self._token}"
-            os.write(self._output, line.encode(errors="backslashreplace"))
-        os._exit(0)
-
-    def _place(self, error: BaseException) -> str:
-        numbers = [e.tb_lineno for e in _entries(error) if e.tb_frame.f_code.co_filename == _TESTS]
-        lines = self._tests.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        if not numbers or not 0 < (numbers[-1] or 0) <= len(lines):
-            return ""
-        return f", at line {numbers[-1]} of the tests: {lines[numbers[-1] - 1].strip()}"
+def _guarded_code(tests: _Tests, namespace: dict[str, Any], helpers: dict[str, Any]) -> CodeType:
+    """The tests, made to use their own builtins, modules and helpers whatever the solution has defined."""
+    for name, theirs in namespace.items():
+        if _is_copy(theirs, helpers.get(name)):
+            helpers[name] = theirs  # such as ListNode: the solution must get objects of the class it knows
+    own = {**vars(builtins), **helpers, **tests.import_modules()}
+    names = (tests.reading.read - tests.reading.bound).difference(tests.wanted(set(namespace)))
+    aliases = {name for name in names & own.keys() if name in namespace or name in tests.modules}
+    aliases -= {"__name__", "__doc__", "__file__"}
+    namespace.update({f"@{name}": own[name] for name in aliases})
+    namespace.pop("load_tests", None)  # with it, the solution would choose what unittest runs
+    code: CodeType = compiled(guarded(tests.tree, aliases), TESTS)
+    return code
 
 
-def _only_defines(tests: str) -> bool:
-    """Whether the tests are functions that nothing calls, as HumanEval's are without their last line."""
-    if "\ncheck(" in tests or not ("def check" in tests or "def test" in tests):
-        return False  # the usual cases, known without parsing again
-    import ast
-
-    definitions = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-    statements = [node for node in ast.parse(tests).body if not isinstance(node, definitions)]
-    return not any(isinstance(node, (ast.Call, ast.Assert)) for top in statements for node in ast.walk(top))
+def _is_copy(theirs: Any, ours: Any) -> bool:
+    if type(theirs) is not type or type(ours) is not type or theirs.__bases__ != ours.__bases__:
+        return False
+    codes = [getattr(vars(kind).get("__init__"), "__code__", None) for kind in (theirs, ours)]
+    same = all(codes) and len({(code.co_code, code.co_names) for code in codes if code}) == 1
+    return same and vars(theirs).keys() - vars(ours).keys() <= {"__lt__", "__repr__"}
 
 
-def _answer_solution(operation: str, target: Any, *arguments: Any) -> Any:
-    """Let the solution use an object that the tests passed to it, but not walk from it to anything else."""
-    if operation in ("getattr", "setattr"):
-        name = arguments[0]
-        owners = [kind for kind in type(target).__mro__ if kind is not object]
-        ours = all(kind.__module__ == "__main__" for kind in owners)
-        replaces_method = operation == "setattr" and callable(getattr(type(target), name, None))
-        if not ours or type(name) is not str or name.startswith("_") or replaces_method:
-            raise AttributeError(f"the tests do not share the attribute {name!r}")
-    return OPERATIONS[operation](target, *arguments)
-
-
-def _take_input() -> Any:
-    """Read this program's arguments from standard input, and leave an empty one in its place."""
-    arguments = marshal.loads(os.pread(0, os.lseek(0, 0, os.SEEK_END), 0))  # sealed, and from the caller
-    empty = os.open(os.devnull, os.O_RDONLY)
-    os.dup2(empty, 0)
-    os.close(empty)
-    return arguments
-
-
-def _main_namespace() -> dict[str, Any]:
-    return vars(sys.modules["__main__"])
+def _add_helpers(namespace: dict[str, Any], helpers: dict[str, Any], entry_points: list[str] | None) -> None:
+    for name in helpers.keys() - namespace.keys() - set(entry_points or ()):
+        namespace[name] = helpers[name]
 
 
 def _run_as_import(code: CodeType, namespace: dict[str, Any]) -> None:
@@ -207,46 +278,19 @@ def _run_as_import(code: CodeType, namespace: dict[str, Any]) -> None:
     namespace["__name__"] = "__main__"
 
 
-def _compile(source: str, filename: str) -> CodeType:
-    return compile(source.removeprefix("\ufeff"), filename, "exec", dont_inherit=True, optimize=0)
-
-
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
-
-
-def _entries(error: BaseException) -> Iterator[TracebackType]:
-    entry = error.__traceback__
-    while entry:
-        yield entry
-        entry = entry.tb_next
-
-
-def _describe(error: BaseException) -> str:
-    text = ""
-    with contextlib.suppress(Exception):  # `str` may run the solution's code
-        text = str(error)[: _DETAIL_CHARACTERS // 2]
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
-
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        try:  # noqa: SIM105 (this runs after every call)
-            stream.flush()
-        except Exception:
-            pass
-
-
 def _rehearse() -> None:
     """Run the common paths in the fork server, where the interpreter then specialises them for every case."""
     reader, writer = os.pipe()  # it answers its own requests
-    channel = Channel(_performer({"f": sorted}), sys.exit, reader, writer)
+    channel = Channel(performer({"lookup": {"f": sorted}.__getitem__}), sys.exit, reader, writer)
     for _ in range(8):
         channel.ask("lookup", "f")([(1, 2.0), (3, "text")], reverse=True)
-        trial = _Trial("", "assert True")
-        with trial.judging():
-            _names_in(trial.prepare("", {}))
+        trial = Trial("")
+        tests = _Tests(
+            trial, "def check(f):\n    assert f([1], -2) == -2, ''\ncheck(lambda a, b: b)", "", [], {}
+        )
+        why_shared(tests.reading)
+        names_in(tests.script.code)
+        run(tests.script, ModuleType("rehearsal"))
         os.close(trial._output)
     os.close(reader)
     os.close(writer)

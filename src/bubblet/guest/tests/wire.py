@@ -59,6 +59,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "dict": lambda parts: dict(zip(*parts, strict=True)),
     "Counter": lambda parts: collections.Counter(dict(zip(*parts, strict=True))),
     "OrderedDict": lambda parts: collections.OrderedDict(zip(*parts, strict=True)),
+    "defaultdict": lambda parts: collections.defaultdict(parts[0], zip(*parts[1:], strict=True)),
     "keys": lambda keys: dict.fromkeys(keys).keys(),
     "items": lambda items: dict(items).items(),
     "namedtuple": lambda parts: _named_tuple(*parts[0])(*parts[1]),
@@ -77,6 +78,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
 _ENCODERS: list[tuple[type, Callable[[Any], tuple[str, Any]]]] = [
     (collections.Counter, lambda v: ("Counter", [list(v), list(v.values())])),
     (collections.OrderedDict, lambda v: ("OrderedDict", [list(v), list(v.values())])),
+    (collections.defaultdict, lambda v: ("defaultdict", [v.default_factory, list(v), list(v.values())])),
     (dict, lambda v: ("dict", [list(v), list(v.values())])),
     (set, lambda v: ("set", list(v))),
     (frozenset, lambda v: ("frozenset", list(v))),

@@ -1,0 +1,170 @@
+"""Starting the programs of `guest.tests` in one sandbox or two, and reading what they report."""
+
+from __future__ import annotations
+
+import functools
+import marshal
+import os
+import signal
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from bubblet.judging.backend import Backend
+from bubblet.judging.comparison import failed, one_line
+from bubblet.judging.futures import then
+from bubblet.model import MIB, Case, Limits, Outcome, Report, Verdict
+from bubblet.model.errors import InputError, SandboxError
+
+if TYPE_CHECKING:
+    from bubblet.runner import Runner
+
+LIMIT_OUTCOMES = (Outcome.TIME_LIMIT, Outcome.MEMORY_LIMIT, Outcome.OUTPUT_LIMIT)
+_MARSHAL = 4  # a version that every supported interpreter reads. Only our own arguments go this way, inwards
+_OLDEST_PYTHON = (3, 10)
+_VERDICTS = frozenset(Verdict)
+_SHARED = ("trial", "wire", "channel", "guard", "bridge", "reading", "runners")  # each after those it imports
+_MODULES = {"harness": (*_SHARED, "script", "harness"), "suite": (*_SHARED, "suite")}
+
+
+class Call(NamedTuple):
+    """A program, as `module.function`, and its arguments."""
+
+    program: str
+    arguments: Sequence[Any]
+
+
+class Transcript(NamedTuple):
+    """The solution's case, and the words that the tests reported, each with its detail."""
+
+    case: Case
+    messages: list[tuple[str, str]]
+    ending: tuple[str, str]
+
+    def said(self, word: str) -> list[str]:
+        return [detail for said, detail in self.messages if said == word]
+
+    def judged(self) -> Case:
+        """The case with its verdict. The kernel's word on a limit outranks the tests' result."""
+        case, (result, detail) = self.case, self.ending
+        if case.outcome in LIMIT_OUTCOMES:
+            return failed(case)
+        if result not in _VERDICTS:
+            crashed = case.outcome == Outcome.RUNTIME_ERROR
+            result, detail = "runtime_error", f"{detail} ({failed(case).detail})" if crashed else detail
+        verdict = Verdict(result)
+        outcome = (
+            Outcome.OK if verdict in (Verdict.ACCEPTED, Verdict.WRONG_ANSWER) else Outcome(verdict.value)
+        )
+        changes: dict[str, Any] = {"outcome": outcome, "verdict": verdict}
+        if detail:
+            changes["detail"] = one_line(detail, 600) or None
+        if case.outcome == Outcome.SKIPPED:  # killed by us, because the tests had ended
+            changes |= {"exit_code": 0 if outcome == Outcome.OK else None, "signal": None}
+        return Case(**vars(case) | changes)
+
+
+def inside_source(name: str) -> str:
+    """The text of a module of `guest.tests`. A sandbox has no bubblet package, so each has a flat name."""
+    text = (Path(__file__).parents[1] / "guest" / "tests" / f"{name}.py").read_text(encoding="utf-8")
+    return text.replace("bubblet.guest.tests.", "_bubblet_")
+
+
+def is_local(runner: Backend) -> bool:
+    """Whether this is a `Runner`, which can join two sandboxes, and not the client of a service."""
+    return not hasattr(runner, "submit_tests")
+
+
+def submit_alone(runner: Backend, call: Call, limits: Limits, group: str = "") -> Future[Transcript]:
+    """Run a program that reports, in one sandbox."""
+    token = os.urandom(16).hex()
+    source, modules = _program(call)
+    stdin = marshal.dumps([token, *call.arguments], _MARSHAL)
+
+    def conclude(report: Report) -> Transcript:
+        stdout, messages = _split(report.cases[0].stdout, token)
+        ending = _ending(messages) or ("gone", "the solution exited before the tests finished")
+        return Transcript(replace(report.cases[0], stdout=stdout), messages, ending)
+
+    if is_local(runner):
+        future = _local(runner).submit(source, [stdin], limits=limits, _modules=modules, group=group)
+    else:
+        files = {f"{name}.py": text.encode() for name, text in modules.items()}
+        future = runner.submit(source, [stdin], limits=limits, files=files)
+    return then(future, conclude)
+
+
+def submit_joined(
+    runner: Backend, tests: Call, solution: Call, limits: Limits, group: str = ""
+) -> Future[Transcript]:
+    """Run the tests' program, which reports, and the solution's in another sandbox."""
+    from bubblet.runner.pair import Peer, submit_pair
+
+    local, token = _local(runner), os.urandom(16).hex()
+
+    def peer(call: Call, limits: Limits, *first: str) -> Peer:
+        source, modules = _program(call)
+        return Peer(source, limits, marshal.dumps([*first, *call.arguments], _MARSHAL), modules)
+
+    def conclude(cases: tuple[Case, Case]) -> Transcript:
+        _, messages = _split(cases[0].stdout, token)
+        return Transcript(cases[1], messages, _ending(messages) or _silent_tester(cases[0]))
+
+    tester = peer(tests, _tester_limits(limits, local.memory_budget_bytes), token)
+    return then(submit_pair(local, tester, peer(solution, limits), group=group), conclude)
+
+
+def _local(runner: Backend) -> Runner:
+    local = cast("Runner", runner)
+    if local._python_version < _OLDEST_PYTHON:
+        raise InputError("tests need Python {}.{} or later; name another interpreter".format(*_OLDEST_PYTHON))
+    return local
+
+
+def _program(call: Call) -> tuple[str, dict[str, str]]:
+    module, function = call.program.split(".")
+    return f"__import__('_bubblet_{module}').{function}()", _modules(module)
+
+
+@functools.cache
+def _modules(main: str) -> dict[str, str]:
+    return {f"_bubblet_{name}": inside_source(name) for name in _MODULES[main]}
+
+
+@functools.lru_cache(maxsize=16)
+def _tester_limits(limits: Limits, memory_budget_bytes: int) -> Limits:
+    """The tests wait on the solution, so they must outlast it even on a host so busy that the runner
+    stretches its wall limit tenfold. They also need room to report."""
+    return replace(
+        limits,
+        memory_bytes=min(limits.memory_bytes, max(memory_budget_bytes - limits.memory_bytes, 32 * MIB)),
+        wall_seconds=min(10 * limits.effective_wall_seconds + 1, 7 * 86_400),
+        output_bytes=max(limits.output_bytes, MIB),
+    )
+
+
+def _split(stdout: bytes, token: str) -> tuple[bytes, list[tuple[str, str]]]:
+    """Part what the program printed from the harness's messages, which each stand between two tokens."""
+    parts = stdout.split(token.encode())
+    messages = (part.decode(errors="replace").partition(" ") for part in parts[1:-1:2])
+    return b"".join(parts[::2]), [(word, detail) for word, _, detail in messages]
+
+
+def _ending(messages: list[tuple[str, str]]) -> tuple[str, str] | None:
+    word, detail = messages[-1] if messages else ("", "")
+    if word == "broken":
+        raise InputError(f"the tests are broken: {one_line(detail)}")
+    return (
+        (word, detail) if word in _VERDICTS or word in ("gone", "shared", "finished", "unconfirmed") else None
+    )
+
+
+def _silent_tester(tester: Case) -> tuple[str, str]:
+    """The result where the tests gave none. A value from the solution can exhaust them, as it can inline."""
+    if tester.outcome in LIMIT_OUTCOMES:
+        return tester.outcome.value, f"the tests reached the limit {', '.join(tester.limits_hit)}"
+    if tester.signal == signal.SIGSEGV:
+        return Verdict.RUNTIME_ERROR.value, "the tests overflowed their stack"
+    raise SandboxError(f"the tests ended without a result: {failed(tester).detail or 'they exited early'}")
