@@ -51,7 +51,7 @@ def performer(more: dict[str, Callable[..., Any]]) -> Callable[..., Any]:
 
 def _as_plain(value: Any, kind: type | None) -> list[Any]:
     """Plain data that `value` says it equals, if there is any. What it will be held against is unseen."""
-    if type(value).__eq__ is object.__eq__:
+    if all("__eq__" not in vars(base) for base in type(value).__mro__[:-1]):
         return []
     parts = tuple(getattr(value, "__dict__", {}).values())
     for make in (kind, float, list, lambda _: parts[0], lambda _: parts):

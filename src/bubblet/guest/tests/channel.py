@@ -19,6 +19,7 @@ _EXCEPTIONS = {
 }
 # Their exceptions steer a runner, so the other end must not be able to raise them here.
 _RUNNERS = ("unittest", "pytest", "_pytest", "__main__", "solution")
+_MALFORMED: list[Any] = [None] * 4
 
 
 def _call(function: Any, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -127,7 +128,7 @@ class Channel:
             word, *rest = self.answer_until_reply()
         if word == "return" and len(rest) == 1:
             return rest[0]
-        kind, text, args, attributes = rest if len(rest) == 4 else (None,) * 4
+        kind, text, args, attributes = rest if len(rest) == 4 else _MALFORMED
         is_error = isinstance(kind, type) and issubclass(kind, Exception)
         if not (is_error and (type(text), type(args), type(attributes)) == (str, tuple, dict)):
             self._hang_up("sent a malformed reply")
@@ -234,9 +235,8 @@ def _mirrored_text(error: Exception) -> str:
 
 
 def _rebuilt(kind: Any, text: str, args: tuple[Any, ...], attributes: dict[Any, Any]) -> Exception:
-    error: Exception
     try:
-        error = kind(*args)
+        error: Exception = kind(*args)
     except Exception:  # its constructor takes other arguments than it keeps
         error = kind.__new__(kind)
     error.args = args

@@ -104,7 +104,7 @@ class Guard:
             room = _MOST_VETTED - len(pending)
             for base, parts in ((dict, dict.values), (list, list.__iter__), (tuple, tuple.__iter__)):
                 if issubclass(kind, base):
-                    pending += [part for part, _ in zip(parts(value), range(room), strict=False)]  # type: ignore[operator]
+                    pending += [part for part, _ in zip(parts(value), range(room), strict=False)]
         return result
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:

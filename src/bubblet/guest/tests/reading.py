@@ -207,11 +207,14 @@ def _inspect_arguments(tests: Reading) -> bool:
 
     `assert f(xs) == sorted(xs)` is not that. There a solution must not gain by emptying `xs`.
     """
-    variables = {target.id for node in tests.nodes[ast.Name] if type((target := node).ctx) is ast.Store}
+    variables = {node.id for node in tests.nodes[ast.Name] if type(node.ctx) is ast.Store}
     variables |= tests.parameters
-    calls = [node for node in tests.nodes[ast.Call] if _calls_out(node)]
-    arguments = [getattr(a, "value", a) if isinstance(a, (ast.Starred, ast.keyword)) else a
-                 for call in calls for a in (*call.args, *call.keywords)]  # fmt: skip
+    arguments = [
+        argument.value if isinstance(argument, (ast.Starred, ast.keyword)) else argument
+        for call in tests.nodes[ast.Call]
+        if _calls_out(call)
+        for argument in (*call.args, *call.keywords)
+    ]
     passed = {_name(a) for a in arguments if type(a) is ast.Attribute or _name(a) in variables}
     if not passed:
         return False
