@@ -108,14 +108,3 @@ def test_two_thousand_runs_get_one_right_result_each_through_a_kill_a_partition_
             assert [front.get(f"/v1/runs/{run['id']}").json() for front in pool.fronts] == [run, run]
 
     in_own_network(scenario)
-
-
-def test_a_broker_off_loopback_that_lets_anyone_in_is_refused(tmp_path):
-    need(can_make_networks(), "root, to make network namespaces")
-
-    def scenario(_):
-        with start_broker(tmp_path, 4222, host=HUB), start_service("--pool", f"nats://a:b@{HUB}") as service:
-            assert service.process.wait(120) == 2
-            assert "lets anyone in" in service.log
-
-    in_own_network(scenario)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from benchmarks.serving import free_port, start_broker, start_service, start_worker, until
+from benchmarks.serving import free_port, start_broker, until
 from bubblet.model.errors import InputError, SandboxError
 from bubblet.service.backends.backend import Ending
 from bubblet.service.backends.nats import heartbeats
@@ -14,33 +14,8 @@ from bubblet.service.backends.nats.broker import JOBS, Broker, header_of
 from bubblet.service.backends.nats.connection import Address, connect
 from bubblet.service.backends.nats.intake import Intake
 from bubblet.service.backends.nats.worker import MOST_DELIVERIES
-from tests.service.programs import C_SUM, SLEEP, SUM, Api
-
-SECRET = "canary-of-the-broker"
-
-
-class Pool:
-    def __init__(self, stack, folder):
-        self._stack, port = stack, free_port()
-        self.url = f"nats://{SECRET}@127.0.0.1:{port}"
-        stack.enter_context(start_broker(folder, port, "--auth", SECRET))
-        self.api = stack.enter_context(Api(stack.enter_context(start_service("--pool", self.url)).url))
-
-    def join(self, name, *options, **popen):
-        worker = start_worker(self.url, "--name", name, "--slots", 1, *options, **popen)
-        self._stack.enter_context(worker).expect("joined")
-        until(lambda: name in self.names(), "its heartbeat")
-        return worker
-
-    def names(self):
-        return [host["name"] for host in self.api.hosts()]
-
-    def on_broker(self, function):
-        async def main():
-            async with connect(Address.parse(self.url)) as client:
-                return await function(Broker(client))
-
-        return asyncio.run(main())
+from tests.service.backends.pool import SECRET, Pool
+from tests.service.programs import C_SUM, SLEEP, SUM
 
 
 @pytest.fixture

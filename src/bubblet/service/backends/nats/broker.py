@@ -3,26 +3,25 @@
 Each acceptance of a run has a random *ticket*, which ties together its record, its job and its ending.
 """
 
-import asyncio
-import hashlib
-import io
 import json
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
 from nats.aio.client import Client
+from nats.errors import MaxPayloadError
 from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
 from bubblet.model.errors import InputError, SandboxError
 from bubblet.service.backends.backend import Ending
+from bubblet.service.backends.nats import blobs
 
 VERSION = 1
 
 JOBS = "bubblet-jobs"  # bubblet.jobs.LANE: submissions to run. A lane is LANGUAGE.OWNER
 RUNS = "bubblet-runs"  # bubblet.runs.OWNER.ID: a record of each accepted run
 ENDINGS = "bubblet-endings"  # bubblet.endings.TICKET, repeated on bubblet.ended.TICKET once it is stored
-BLOBS = "bubblet-blobs"  # the object store, for what does not fit in a message
 
 # Subjects that are not stored.
 BELL = "bubblet.bell"  # .LANGUAGE: a lane has a new job
@@ -33,6 +32,8 @@ DESCRIBE = "bubblet.describe"  # .INSTANCE: asks a worker for its audit and poli
 
 _FORMAT_PREFIX = "bubblet format "
 _WRONG_LAST_SEQUENCE = 10071
+_NO_ROOM = ("resource", "maximum bytes", "no space", "message size exceeds", "message to large")
+_RESULT = "result"
 
 Header = dict[str, Any]
 
@@ -48,6 +49,7 @@ class Broker:
     def __init__(self, client: Client) -> None:
         self.client = client
         self.streams = client.jetstream()
+        self.blobs = blobs.Blobs(self.streams)
 
     async def declare(self, queue_size: int, retention_seconds: float) -> None:
         """Make the streams, or bring their bounds up to date. What else their operator has set is kept."""
@@ -76,9 +78,9 @@ class Broker:
             else:
                 await self.streams.update_stream(config, **settings, **age)
         try:
-            config = (await self.streams.stream_info(f"OBJ_{BLOBS}")).config
+            config = (await self.streams.stream_info(blobs.STREAM)).config
         except NotFoundError:
-            await self.streams.create_object_store(BLOBS, ttl=retention_seconds)
+            await self.streams.create_object_store(blobs.BUCKET, ttl=retention_seconds)
         else:
             await self.streams.update_stream(config, **age)
 
@@ -92,33 +94,23 @@ class Broker:
             )
         return found
 
-    async def pack(self, header: Header, body: bytes) -> bytes:
-        """A message: a line of JSON, then the body. A large body goes to the object store, under its hash."""
-        header = {"version": VERSION, **header}
-        room = self.client.max_payload // 2
-        if len(body) > room:
-            # The ticket is hashed too, so that deleting one run never takes another's body.
-            digest = hashlib.sha256(header["ticket"].encode())
-            digest.update(body)
-            header["blob"] = digest.hexdigest()
-            chunks = api.ObjectMeta(options=api.ObjectMetaOptions(max_chunk_size=room))
-            await (await self.streams.object_store(BLOBS)).put(header["blob"], body, chunks)
-            body = b""
-        return json.dumps(header).encode() + b"\n" + body
+    async def pack(self, header: Header, body: bytes, kind: str = "body") -> bytes:
+        """A message: a line of JSON, then the body. A large body goes to the object store instead."""
+        if self.is_large(body):
+            name = await self.blobs.put(f"{header['ticket']}.{kind}", body, self.client.max_payload // 2)
+            header, body = header | {"blob": name}, b""
+        return json.dumps({"version": VERSION, **header}).encode() + b"\n" + body
+
+    def is_large(self, body: bytes) -> bool:
+        return len(body) > self.client.max_payload // 2
 
     async def body_of(self, message: bytes) -> bytes:
         name = header_of(message).get("blob")
-        if name is None:
-            return message.partition(b"\n")[2]
-        body = io.BytesIO()
-        async with asyncio.timeout(120):  # the library would wait for ever for a chunk that has expired
-            await (await self.streams.object_store(BLOBS)).get(name, body)
-        return body.getvalue()
+        return await self.blobs.get(name) if name else message.partition(b"\n")[2]
 
     async def drop_body(self, message: bytes) -> None:
         if name := header_of(message).get("blob"):
-            with suppress(NotFoundError):
-                await (await self.streams.object_store(BLOBS)).delete(name)
+            await self.blobs.drop(name)
 
     async def publish_first(self, subject: str, message: bytes) -> bool:
         """Store the message unless its subject has one already. The broker decides, so there is no race."""
@@ -143,8 +135,22 @@ class Broker:
             await self.streams.delete_msg(stream, sequence)
         await self.drop_body(message)
 
-    async def conclude(self, ticket: str, ending: Ending) -> bool:
-        """Publish a run's ending, and say whether it was the first. Only the first counts."""
+    async def find_job(self, ticket: str, sequence: int) -> tuple[int, bytes] | None:
+        job = await self.find(JOBS, seq=sequence)
+        return (
+            job if job and header_of(job[1])["ticket"] == ticket else None
+        )  # lost data's numbers are reused
+
+    async def find_record(self, owner: str, id: str) -> tuple[int, bytes] | None:
+        return await self.find(RUNS, subject=f"bubblet.runs.{owner}.{id}")
+
+    async def conclude(
+        self, ticket: str, ending: Ending, is_wanted: Callable[[], Awaitable[bool]] | None = None
+    ) -> bool:
+        """Publish a run's ending, and say whether it was the first. Only the first counts, or takes up room.
+
+        `is_wanted` says whether the run still exists. It is asked again after an upload, which takes time.
+        """
         header = {
             "ticket": ticket,
             "status": ending.status,
@@ -152,7 +158,29 @@ class Broker:
             "error": ending.error[:4000],
             "finished_at": ending.finished_at,
         }
-        return await self.publish_first(f"bubblet.endings.{ticket}", await self.pack(header, ending.report))
+        large = self.is_large(ending.report)
+        if is_wanted and not await is_wanted():
+            return False
+        if large and await self.drop_lost_results(ticket):
+            return False
+        message = await self.pack(header, ending.report, _RESULT)
+        try:
+            wanted = not (large and is_wanted) or await is_wanted()
+            first = wanted and await self.publish_first(f"bubblet.endings.{ticket}", message)
+        except APIError:  # a refusal. After a silence it may have been stored, and the next try finds out
+            await self.drop_body(message)
+            raise
+        if not first:
+            await self.drop_body(message)
+        elif large:
+            await self.drop_lost_results(ticket)
+        return first
+
+    async def drop_lost_results(self, ticket: str) -> bool:
+        """If the run has ended, remove every other upload of a result, whole or not, and return True."""
+        if ending := await self.find_ending(ticket):
+            await self.blobs.drop_all(f"{ticket}.{_RESULT}", but=header_of(ending[1]).get("blob"))
+        return ending is not None
 
     async def find_ending(self, ticket: str) -> tuple[int, bytes] | None:
         return await self.find(ENDINGS, subject=f"bubblet.endings.{ticket}")
@@ -168,3 +196,11 @@ def header_of(message: bytes) -> Header:
     if header["version"] > VERSION:
         raise SandboxError(f"a message is in format {header['version']}; this bubblet reads up to {VERSION}")
     return header
+
+
+def lack_of_room(error: Exception) -> str | None:
+    """The broker's words, if it refused a message for its size or for want of storage."""
+    if isinstance(error, MaxPayloadError):
+        return str(error)
+    said = (error.description or "") if isinstance(error, APIError) else ""
+    return said if any(words in said for words in _NO_ROOM) else None

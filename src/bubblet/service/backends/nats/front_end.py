@@ -9,16 +9,17 @@ from typing import Any, Self
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
-from nats.js.errors import APIError, NoStreamResponseError
+from nats.js.errors import APIError, NoStreamResponseError, NotFoundError
 
 from bubblet.model.errors import InputError, LanguageError
 from bubblet.model.submission import Submission
 from bubblet.service.backends.backend import Ending, Refusal, Run
 from bubblet.service.backends.host import merge_languages, require_language
 from bubblet.service.backends.nats import broker
-from bubblet.service.backends.nats.broker import Broker, header_of
+from bubblet.service.backends.nats.broker import Broker, header_of, lack_of_room
 from bubblet.service.backends.nats.connection import BROKER_ERRORS
 from bubblet.service.backends.nats.heartbeats import Heartbeats
+from bubblet.service.logs import log
 
 _RECHECK_SECONDS = 2  # an ending's announcement is lost if we are disconnected just then
 _RECORDED = ("owner", "id", "language", "digest", "created_at", "ticket", "job")
@@ -31,13 +32,14 @@ class _PoolRun(Run):
 
 
 class FrontEnd:
-    """A `Backend`. Entering it makes the pool's streams if they are not there yet."""
+    """A `Backend`. While it is entered, it makes the pool's streams whenever they are not there."""
 
     def __init__(self, client: Client, *, queue_size: int, retention_seconds: float) -> None:
         self._client = client
         self._broker = Broker(client)
         self._heartbeats = Heartbeats()
         self._bounds = (queue_size, retention_seconds)
+        self._streams_in_doubt = False
 
     async def __aenter__(self) -> Self:
         try:
@@ -48,10 +50,25 @@ class FrontEnd:
         await self._client.subscribe(broker.HEARTBEAT, cb=self._hear)
         await self._client.publish(broker.ROLL_CALL)
         await asyncio.sleep(0.3)  # for the answers, or the first requests would be refused
+        self._upkeep = asyncio.create_task(self._keep_streams())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        pass
+        self._upkeep.cancel()
+
+    async def _keep_streams(self) -> None:
+        """A broker that has been away may be back without its disk."""
+        reconnects = 0
+        while True:
+            await asyncio.sleep(0.2)
+            self._streams_in_doubt |= reconnects != (reconnects := self._client.stats["reconnects"])
+            if self._streams_in_doubt and self._client.is_connected:
+                try:
+                    await self._broker.declare(*self._bounds)
+                    self._streams_in_doubt = False
+                except (InputError, *BROKER_ERRORS) as error:
+                    log("broker", error=f"cannot make the pool's streams: {error}")
+                    await asyncio.sleep(1)
 
     async def _hear(self, message: Msg) -> None:
         self._heartbeats.hear(header_of(message.data))
@@ -64,10 +81,10 @@ class FrontEnd:
         try:
             yield
         except BROKER_ERRORS as error:
-            said = (error.description or "") if isinstance(error, APIError) else ""
-            if "maximum messages" in said:
+            self._streams_in_doubt |= isinstance(error, NotFoundError | NoStreamResponseError)
+            if isinstance(error, APIError) and "maximum messages" in (error.description or ""):
                 raise Refusal.queue_full() from error
-            if any(words in said for words in ("resource", "maximum bytes", "no space")):
+            if said := lack_of_room(error):
                 raise Refusal(507, "disk_full", f"the pool's broker is out of storage: {said}") from error
             raise Refusal(503, "unavailable", f"the pool's broker did not answer: {error!r}") from error
 
@@ -78,10 +95,16 @@ class FrontEnd:
             # The job goes first. If we die between the two, it runs for nobody, and the caller had no answer.
             ticket = uuid.uuid4().hex
             accepted = _PoolRun(**vars(run), ticket=ticket, job=await self._publish_job(run, ticket, encoded))
-            record = await self._broker.pack({key: getattr(accepted, key) for key in _RECORDED}, run.context)
-            if await self._broker.publish_first(f"bubblet.runs.{run.owner}.{run.id}", record):
-                return accepted
-            await self._withdraw(accepted, Ending("cancelled"))  # the same key arrived twice at once
+            try:
+                record = await self._broker.pack(
+                    {key: getattr(accepted, key) for key in _RECORDED}, run.context
+                )
+                if await self._broker.publish_first(f"bubblet.runs.{run.owner}.{run.id}", record):
+                    return accepted
+            except APIError:
+                await self._discard(accepted)
+                raise
+            await self._discard(accepted)  # the same key arrived twice at once
         return await self.get(run.owner, run.id)
 
     async def _publish_job(self, run: Run, ticket: str, encoded: bytes) -> int:
@@ -89,17 +112,14 @@ class FrontEnd:
         job = await self._broker.pack({"ticket": ticket, "owner": run.owner, "id": run.id}, encoded)
         try:
             stored = await self._broker.streams.publish(f"bubblet.jobs.{language}.{run.owner}", job)
-        except NoStreamResponseError:
-            await self._broker.declare(*self._bounds)  # the broker came back empty; the caller will try again
-            raise
-        except APIError:
+        except (APIError, NoStreamResponseError):
             await self._broker.drop_body(job)
             raise
         await self._client.publish(f"{broker.BELL}.{language}", f"{language}.{run.owner}".encode())
         return stored.seq
 
     async def _find(self, owner: str, id: str) -> _PoolRun | None:
-        found = await self._broker.find(broker.RUNS, subject=f"bubblet.runs.{owner}.{id}")
+        found = await self._broker.find_record(owner, id)
         if found is None:
             return None
         return await self._refresh(_read_record(found[1], await self._broker.body_of(found[1])))
@@ -117,10 +137,20 @@ class FrontEnd:
     async def _withdraw(self, run: _PoolRun, ending: Ending) -> None:
         """End a run before any worker does, and take its job away."""
         if await self._broker.conclude(run.ticket, ending):
-            job = await self._broker.find(broker.JOBS, seq=run.job)
-            if job and header_of(job[1])["ticket"] == run.ticket:  # a broker that lost data reuses numbers
-                await self._broker.erase(broker.JOBS, *job)
-            await self._client.publish(broker.CANCEL, run.ticket.encode())
+            await self._take_back_job(run)
+            await self._broker.drop_lost_results(run.ticket)
+
+    async def _take_back_job(self, run: _PoolRun) -> None:
+        if job := await self._broker.find_job(run.ticket, run.job):
+            await self._broker.erase(broker.JOBS, *job)
+        await self._client.publish(broker.CANCEL, run.ticket.encode())
+
+    async def _discard(self, run: _PoolRun) -> None:
+        """Remove what is left of a run that has no record. A worker still at it will store nothing."""
+        await self._take_back_job(run)
+        if ending := await self._broker.find_ending(run.ticket):
+            await self._broker.erase(broker.ENDINGS, *ending)
+        await self._broker.blobs.drop_all(run.ticket)
 
     async def get(self, owner: str, id: str) -> _PoolRun:
         with self._asking():
@@ -176,13 +206,14 @@ class FrontEnd:
             return await self._refresh(run)
 
     async def delete(self, owner: str, id: str) -> None:
-        run = await self.cancel(owner, id)
         with self._asking():
-            if record := await self._broker.find(broker.RUNS, subject=f"bubblet.runs.{owner}.{id}"):
-                await self._broker.erase(broker.RUNS, *record)
-            # A cancellation stays, or a worker that is still at the job would store its result after all.
-            if run.status != "cancelled" and (ending := await self._broker.find_ending(run.ticket)):
-                await self._broker.erase(broker.ENDINGS, *ending)
+            if not (record := await self._broker.find_record(owner, id)):
+                raise Refusal.unknown_run()
+            run = _read_record(record[1])
+            with suppress(APIError):  # for those who wait. A full broker must still let runs be deleted
+                await self._broker.conclude(run.ticket, Ending("cancelled"))
+            await self._broker.erase(broker.RUNS, *record)
+            await self._discard(run)
 
     async def queued(self) -> int:
         with self._asking():

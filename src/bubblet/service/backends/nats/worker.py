@@ -1,31 +1,28 @@
 """A worker: it leases a job for each free slot, runs it, publishes the ending, and only then acknowledges."""
 
 import asyncio
-import json
 import os
 import signal
 import time
 import uuid
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from bubblet.model.errors import SandboxError
-from bubblet.model.submission import Submission
-from bubblet.service.backends.backend import Ending
+from bubblet.model.errors import InputError, SandboxError
+from bubblet.service.backends.backend import Ending, read_stored
 from bubblet.service.backends.host import Host
 from bubblet.service.backends.nats import broker
-from bubblet.service.backends.nats.broker import Broker, header_of
+from bubblet.service.backends.nats.broker import Broker, header_of, lack_of_room
 from bubblet.service.backends.nats.connection import BROKER_ERRORS
 from bubblet.service.backends.nats.intake import Intake
 from bubblet.service.logs import log
 
-T = TypeVar("T")
-
 MOST_DELIVERIES = 5
+
+_FRESH_SECONDS = 0.5
+_WORTH_ANOTHER_WORKER = ("internal_error", "unsuitable_host")
 
 
 class Worker:
@@ -95,20 +92,47 @@ class Worker:
         task.add_done_callback(self._leases.pop)
 
     async def _handle(self, job: Msg) -> None:
+        taken_at = time.monotonic()
         try:
             try:
                 header = header_of(job.data)
                 ending = await self._attempt(job, header)
             finally:
                 self._free_slots.release()
-            if ending and not await _insist(lambda: self._broker.conclude(header["ticket"], ending)):
-                log("duplicate", id=header["id"], reason="the run had ended already")
-            await job.ack()
-            await self._broker.drop_body(job.data)
+            first = ending is not None and await self._conclude(job, header, ending, taken_at)
+            if ending and not first:
+                log("duplicate", id=header["id"], reason="the run had ended already, or is gone")
+            if job.metadata.num_delivered > 1:  # an earlier worker may have died in the middle of an upload
+                await self._broker.drop_lost_results(header["ticket"])
+            await self._broker.drop_body(job.data)  # first, since nobody comes back to an acknowledged job
+            if first or await self._broker.find_job(header["ticket"], job.metadata.sequence.stream):
+                await job.ack()  # by its number, which a broker that lost its disk has given to another
         except (SandboxError, *BROKER_ERRORS) as error:
             log("returned", error=repr(error))
             with suppress(*BROKER_ERRORS):
                 await job.nak(delay=1)
+
+    async def _conclude(self, job: Msg, header: broker.Header, ending: Ending, taken_at: float) -> bool:
+        """Keep trying while the broker is away. If it has no room for the result, the run fails instead."""
+        ticket, offered = header["ticket"], ending
+
+        async def is_wanted() -> bool:
+            if time.monotonic() - taken_at < _FRESH_SECONDS and not self._broker.is_large(ending.report):
+                return True  # the usual case, which is not worth a question
+            record = await self._broker.find_record(header["owner"], header["id"])
+            if record and header_of(record[1])["ticket"] == ticket:
+                return True
+            return bool(await self._broker.find_job(ticket, job.metadata.sequence.stream))  # stored before it
+
+        while True:
+            try:
+                return await self._broker.conclude(ticket, offered, is_wanted)
+            except BROKER_ERRORS as error:
+                if (said := lack_of_room(error)) and ending.report and offered is ending:
+                    offered = ending.too_large(f"the pool's broker refused it ({said})")
+                    continue
+            offered = ending  # a broker with no room even for the failure may have room for both later
+            await asyncio.sleep(0.5)
 
     async def _attempt(self, job: Msg, header: broker.Header) -> Ending | None:
         """The ending, or None if the run needs none from us. Raises if another delivery should try."""
@@ -127,12 +151,15 @@ class Worker:
         if work.cancelled():
             return None
         ending = work.result()
-        if ending.code == "internal_error" and deliveries < MOST_DELIVERIES:
+        if ending.code in _WORTH_ANOTHER_WORKER and deliveries < MOST_DELIVERIES:
             raise SandboxError(ending.error)
         return ending
 
     async def _execute(self, job: Msg, header: broker.Header) -> Ending:
-        submission = Submission.from_json(json.loads(await self._broker.body_of(job.data)))
+        try:
+            submission = read_stored(await self._broker.body_of(job.data))
+        except InputError as error:  # an earlier release checked less before it stored a job
+            return Ending.failure(error)
         return await self._host.execute(submission, header["owner"], header["id"])
 
     async def _keep_up(self) -> None:
@@ -179,10 +206,3 @@ async def _first_of(*tasks: asyncio.Task[object], timeout: float | None = None) 
     done, _ = await asyncio.wait(tasks, timeout=timeout, return_when="FIRST_COMPLETED")
     for task in done:
         task.result()
-
-
-async def _insist(attempt: Callable[[], Awaitable[T]]) -> T:
-    while True:
-        with suppress(*BROKER_ERRORS):
-            return await attempt()
-        await asyncio.sleep(0.5)
