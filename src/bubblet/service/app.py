@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
+from bubblet.service import page
 from bubblet.service.api import routes
 from bubblet.service.api.admission import Service
 from bubblet.service.api.bodies import explain
@@ -16,12 +17,6 @@ from bubblet.service.api.schema import RunRequest
 from bubblet.service.backends.backend import Refusal
 from bubblet.service.compat import sandbox_fusion
 from bubblet.service.compat.judge0 import routes as judge0
-
-_PAGE = {
-    "/": ("page.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
 
 
 class _Application(FastAPI):
@@ -50,7 +45,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
     app.include_router(routes.router)
     app.include_router(sandbox_fusion.router, include_in_schema=False)
     app.include_router(judge0.router, include_in_schema=False)
-    for path in _PAGE:
+    for path in page.FILES:
         app.add_api_route(path, _page, include_in_schema=False)
     app.add_middleware(Guard, access, service.metrics)
     if access.origins:  # outside the guard: a preflight carries no token, and a page must see refusals too
@@ -65,8 +60,8 @@ def create_app(service: Service, access: Access) -> FastAPI:
 
 
 async def _page(request: Request) -> Response:
-    name, media_type = _PAGE[request.scope["path"]]
-    return Response((resources.files(__package__) / "page" / name).read_bytes(), media_type=media_type)
+    name, media_type = page.FILES[request.scope["path"]]
+    return Response((resources.files(page) / name).read_bytes(), media_type=media_type)
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:

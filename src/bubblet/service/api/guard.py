@@ -12,13 +12,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from bubblet.client.errors import code_of
 from bubblet.model.errors import HostError, InputError
 from bubblet.model.text import format_size
+from bubblet.service import page
 from bubblet.service.addresses import is_loopback
 from bubblet.service.api.metrics import Metrics
 from bubblet.service.backends.backend import Refusal, status_of
 from bubblet.service.logs import log
 from bubblet.service.tokens import ANYONE, Tokens
 
-_OPEN_PATHS = ("/", "/page.css", "/page.js", "/healthz", "/v1/ping", "/openapi.json")
+_OPEN_PATHS = (*page.FILES, "/healthz", "/v1/ping", "/openapi.json")
 _OTHER_PAGE = "this service answers another web page only if its operator lists it with --allow-origin"
 _ANSWER_HEADERS = [
     (b"x-content-type-options", b"nosniff"),

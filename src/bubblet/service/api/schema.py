@@ -108,7 +108,7 @@ def read_submission(body: bytes, ceilings: Ceilings) -> Submission:
     """The submission in a request's body, with every limit settled."""
     request = parse(RunRequest, body, _MOST_VALUES)
     _require_consistency(request)
-    settled = {
+    settled: dict[str, Any] = {
         "language": request.language.strip().lower(),
         "limits": ceilings.apply(named(request.limits)),
         "comparison": request.comparison and Comparison(**vars(request.comparison)),

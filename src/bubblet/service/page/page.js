@@ -1,144 +1,128 @@
-// Whatever comes from a program or a host is put in the page as text, by `element`, and never as markup.
+// The page's behaviour: the form, the run that it follows, the hosts, and signing in.
 
-const MIB = 1 << 20;
-const MOST_SHOWN = 100_000; // characters of one stream
+import { Away, SignedOut, ask, hasToken, recall, remember, useToken } from "./requests.js";
+import { MIB, count, drawAuditItem, drawHost, drawReport, element, usable } from "./views.js";
+
+const FIELDS = ["source", "language", "cpu", "wall", "memory"];
+
 const byId = (id) => document.getElementById(id);
+const bad = (text) => element("span", "bad", text);
+const say = (text) => byId("summary").replaceChildren(text);
+const pause = () => new Promise((resolve) => setTimeout(resolve, 1000));
 
-let token = sessionStorage.getItem("token") ?? "";
-let runId = null;
+let followed = null; // the latest run: its `key` and `request` until the service has given it an `id`
 let auditedHost = null;
+let heardAt = null;
+let refreshes = 0;
 const drawn = {};
-
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-const row = (...cells) => element("tr", "", ...cells.map((cell) => element("td", "", cell)));
-const mark = (text, good) => element("span", good ? "good" : "bad", text.replaceAll("_", " "));
-const mebibytes = (bytes) => `${(bytes / MIB).toFixed(1)} MiB`;
-const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
 /** Whether this part of the page is out of date. Redrawing for nothing would take away the focus. */
 function changed(part, state) {
   return drawn[part] !== (drawn[part] = JSON.stringify(state));
 }
 
-async function ask(path, method = "GET", body = undefined) {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  // Built from `origin`, since `fetch` refuses an address that has credentials in it.
-  const url = new URL(path, location.origin + location.pathname);
-  const response = await fetch(url, { method, headers, body: JSON.stringify(body) });
-  const answer = await response.json();
-  if (response.status === 401) {
-    byId("sign-in").hidden = false;
-    throw new Error(token ? answer.error : "This service needs a token.");
-  }
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
-}
+// The form
 
-function addCase(stdin = "") {
+function addCase({ stdin = "", expected = "" } = {}) {
   const item = byId("case").content.firstElementChild.cloneNode(true);
   item.querySelector(".stdin").value = stdin;
+  item.querySelector(".expected").value = expected;
   item.querySelector("button").addEventListener("click", () => item.remove());
   byId("cases").append(item);
   return item;
 }
 
-function readSubmission() {
-  const values = (selector) => [...document.querySelectorAll(`#cases ${selector}`)].map((box) => box.value);
-  const request = { source: byId("source").value, language: byId("language").value, limits: {} };
-  const expected = values(".expected");
+function readForm() {
+  const cases = [...byId("cases").children].map((item) => ({
+    stdin: item.querySelector(".stdin").value,
+    expected: item.querySelector(".expected").value,
+  }));
+  return { ...Object.fromEntries(FIELDS.map((id) => [id, byId(id).value])), cases };
+}
+
+function fillForm(form) {
+  if (form.language) byId("language").replaceChildren(new Option(form.language));
+  for (const id of FIELDS) byId(id).value = form[id] ?? byId(id).value;
+  form.cases.forEach((one) => addCase(one));
+}
+
+function requestOf({ source, language, cpu, wall, memory, cases }) {
+  const request = { source, language, limits: {} };
   // A typed line has no line feed after it, and `read` in a shell or `fgets` in C expects one.
-  if (expected.length) request.inputs = values(".stdin").map((text) => text.replace(/([^\n])$/, "$1\n"));
-  if (expected.some(Boolean)) request.expected = expected;
-  if (byId("cpu").value) request.limits.cpu_seconds = Number(byId("cpu").value);
-  if (byId("memory").value) request.limits.memory_bytes = byId("memory").value * MIB;
+  if (cases.length) request.inputs = cases.map(({ stdin }) => stdin.replace(/([^\n])$/, "$1\n"));
+  if (cases.some(({ expected }) => expected)) request.expected = cases.map(({ expected }) => expected);
+  if (cpu) request.limits.cpu_seconds = Number(cpu);
+  if (wall) request.limits.wall_seconds = Number(wall);
+  if (memory) request.limits.memory_bytes = memory * MIB;
   return request;
 }
 
-function showCase(title, result) {
-  const state = result.verdict ?? result.outcome;
-  const facts = [
-    `${(result.cpu_seconds * 1000).toFixed(0)} ms CPU`,
-    mebibytes(result.memory_bytes),
-    result.exit_code && `exit status ${result.exit_code}`,
-    result.signal && `signal ${result.signal}`,
-    result.limits_hit.length && `reached ${result.limits_hit.join(", ")}`,
-  ];
-  const heading = element("div", "row", element("strong", "", title), mark(state, passed(result)));
-  if (result.wall_seconds) heading.append(element("p", "", facts.filter(Boolean).join(" · ")));
-  const article = element("article", "", heading);
-  if (result.detail) article.append(element("p", "", result.detail));
-  for (const stream of ["stdout", "stderr"]) {
-    const text = result[stream];
-    if (text) article.append(element("pre", stream, text.slice(0, MOST_SHOWN)));
-    if (text.length > MOST_SHOWN) article.append(element("p", "", `${text.length - MOST_SHOWN} more characters`));
-  }
-  return article;
-}
+// The run
 
-const passed = (result) => ["ok", "accepted"].includes(result.verdict ?? result.outcome);
-
-function showReport(report, expected) {
-  // A case whose expected output was left empty is not judged.
-  const cases = report.cases.map((one, at) => (expected?.[at] ? one : { ...one, verdict: null, detail: null }));
-  const compiler = report.compile;
-  const spoke = compiler && (compiler.stdout || compiler.stderr || !passed(compiler));
-  byId("results").append(
-    ...(spoke ? [showCase("Compiler", compiler)] : []),
-    ...cases.map((one, at) => showCase(`Case ${at + 1}`, one)),
-  );
-  return `${cases.filter(passed).length} of ${count(cases.length, "case")} passed`;
-}
-
-async function run(event) {
+function start(event) {
   event.preventDefault();
   if (byId("run").disabled) return;
-  const say = (text) => byId("summary").replaceChildren(text);
-  byId("run").disabled = true;
+  const form = readForm();
+  const key = crypto.getRandomValues(new Uint32Array(4)).join("-"); // so that sending again starts no second run
+  follow({ key, request: requestOf(form), judged: form.cases.map(({ expected }) => expected !== "") });
+}
+
+/** Show this run, or none, in place of the last. */
+async function follow(run) {
+  remember("run", (followed = run));
   byId("results").replaceChildren();
-  say("Sending…");
-  try {
-    const request = readSubmission();
-    let answer = await ask("v1/runs?wait=false", "POST", request);
-    runId = answer.id;
-    byId("cancel").hidden = false;
-    while (!answer.finished_at) {
-      say(`${answer.status}…`);
-      answer = await ask(`v1/runs/${runId}?wait=true&timeout=1`);
+  say(run ? "Sending…" : "Nothing has run yet.");
+  showBusy(run !== null);
+  while (run && followed === run) {
+    try {
+      const answer = await advance(run);
+      if (followed !== run) return;
+      if (answer.finished_at) return finish(run, answer);
+      say(answer.status === "queued" ? "waiting for a slot…" : "running…");
+    } catch (error) {
+      if (followed !== run) return;
+      if (!(error instanceof Away || (error instanceof SignedOut && run.id))) {
+        remember("run", null);
+        return finish(run, { error: error.message });
+      }
+      say(error instanceof Away ? `reconnecting… (${error.message})` : "Sign in to see this run.");
+      await pause();
     }
-    say(answer.cases ? showReport(answer, request.expected) : mark(answer.error ?? answer.status, false));
-  } catch (error) {
-    say(element("span", "bad", error.message));
   }
-  byId("run").disabled = false;
-  byId("cancel").hidden = true;
 }
 
-const usable = (host) => Object.keys(host.languages).filter((name) => !host.languages[name]);
-
-function showHost(host) {
-  const name = element("button", "link", host.name);
-  name.title = "Show this host's audit";
-  name.addEventListener("click", () => {
-    auditedHost = host.name;
-    refresh();
-  });
-  return row(
-    name,
-    host.profile,
-    mark(host.audit_held ? "held" : "failed", host.audit_held),
-    `${host.running_cases} of ${host.slots}`,
-    host.processes,
-    host.cgroups,
-    mebibytes(host.scratch_bytes),
-    Object.values(host.runs).reduce((sum, runs) => sum + runs, 0),
-    usable(host).join(" "),
-  );
+async function advance(run) {
+  if (run.id && run.cancelled) return ask(`v1/runs/${run.id}/cancel`, { method: "POST" });
+  if (run.id) return ask(`v1/runs/${run.id}?wait=true&timeout=1`);
+  const answer = await ask("v1/runs?wait=false", { method: "POST", body: run.request, key: run.key });
+  Object.assign(run, { id: answer.id, request: null });
+  remember("run", followed);
+  return answer;
 }
+
+function finish(run, answer) {
+  showBusy(false);
+  if (!answer.cases) return say(bad(answer.error ?? answer.status));
+  const { summary, parts } = drawReport(answer, run.judged);
+  byId("results").replaceChildren(...parts);
+  say(summary);
+}
+
+function showBusy(busy) {
+  byId("run").disabled = busy;
+  byId("cancel").hidden = !busy;
+  byId("cancel").textContent = "Cancel";
+}
+
+/** The first click asks the service, however long that takes. A second stops waiting for it. */
+function cancel() {
+  if (followed.cancelled) return follow(null);
+  followed.cancelled = true;
+  remember("run", followed);
+  byId("cancel").textContent = "Stop waiting";
+}
+
+// The hosts
 
 function showChoices(status) {
   byId("cpu").placeholder = status.default_limits.cpu_seconds;
@@ -150,45 +134,88 @@ function showChoices(status) {
   }
 }
 
+function showHosts(hosts, note) {
+  byId("hosts-note").textContent = note;
+  if (!changed("hosts", hosts)) return;
+  const choose = (host) => () => {
+    auditedHost = host.name;
+    refresh();
+  };
+  byId("hosts").replaceChildren(...hosts.map((host) => drawHost(host, choose(host))));
+}
+
 async function showAudit(hosts) {
   const host = hosts.find(({ name }) => name === auditedHost) ?? hosts[0];
   if (!changed("audit", [host?.name, host?.audited_at])) return;
   const audit = host && (await ask(`v1/audit?host=${encodeURIComponent(host.name)}`));
   const when = host && new Date(audit.audited_at).toLocaleString();
   byId("audit-title").textContent = host ? `Audit of ${host.name}, ${when}` : "Audit";
-  const items = audit?.items ?? [];
-  byId("audit").replaceChildren(...items.map((i) => row(i.id, mark(i.status, i.status === "held"), i.mechanism)));
+  byId("audit").replaceChildren(...(audit?.items ?? []).map(drawAuditItem));
 }
 
 async function refresh() {
+  const turn = ++refreshes;
   try {
     const status = await ask("v1/status");
-    byId("sign-in").hidden = true;
+    if (turn !== refreshes) return;
+    heardAt = new Date();
+    showSignIn(false);
     byId("load").textContent =
-      `${status.running} running · ${status.queued} queued · ` +
+      `${status.running} running · ${status.queued} waiting · ` +
       `${count(status.slots, "slot")} on ${count(status.hosts.length, "host")}`;
     showChoices(status);
-    if (changed("hosts", status.hosts)) byId("hosts").replaceChildren(...status.hosts.map(showHost));
+    showHosts(status.hosts, status.hosts.length ? "" : "The pool has no worker.");
     await showAudit(status.hosts);
   } catch (error) {
-    delete drawn.audit;
-    byId("load").replaceChildren(element("span", "bad", error.message));
+    if (turn !== refreshes) return;
+    const away = error instanceof Away;
+    if (error instanceof SignedOut) showSignIn(true);
+    byId("load").replaceChildren(bad(away ? `Reconnecting… (${error.message})` : error.message));
+    showHosts([], away && heardAt ? `Unknown since ${heardAt.toLocaleTimeString()}.` : "");
+    showAudit([]);
   }
 }
 
-byId("submission").addEventListener("submit", run);
+async function keepRefreshing() {
+  if (!document.hidden) await refresh();
+  setTimeout(keepRefreshing, 2000);
+}
+
+// Signing in
+
+function showSignIn(needed) {
+  byId("sign-in").hidden = !needed;
+  byId("sign-out").hidden = needed || !hasToken();
+}
+
+function signIn(event) {
+  event.preventDefault();
+  try {
+    useToken(byId("token").value);
+    byId("token").value = byId("token-error").textContent = "";
+    refresh();
+  } catch (error) {
+    byId("token-error").textContent = error.message;
+  }
+}
+
+function signOut() {
+  useToken("");
+  follow(null);
+  showSignIn(true);
+  refresh();
+}
+
+byId("submission").addEventListener("submit", start);
 byId("submission").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("submission").requestSubmit();
 });
 byId("add-case").addEventListener("click", () => addCase().querySelector("textarea").focus());
-byId("cancel").addEventListener("click", () => ask(`v1/runs/${runId}/cancel`, "POST"));
-byId("sign-in").addEventListener("submit", (event) => {
-  event.preventDefault();
-  token = byId("token").value.trim();
-  sessionStorage.setItem("token", token);
-  refresh();
-});
-addCase("1 2");
-addCase("30 12");
-refresh();
-setInterval(() => document.hidden || refresh(), 2000);
+byId("cancel").addEventListener("click", cancel);
+byId("sign-in").addEventListener("submit", signIn);
+byId("sign-out").addEventListener("click", signOut);
+addEventListener("pagehide", () => remember("form", readForm()));
+
+fillForm(recall("form") ?? { cases: [{ stdin: "1 2" }, { stdin: "30 12" }] });
+follow(recall("run"));
+keepRefreshing();
