@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bubblet.client import Client
+    from bubblet.client import AuthenticationError, Client, NotFoundError, UnavailableError
     from bubblet.model import Case, Input, Limits, Outcome, Report, Verdict
     from bubblet.model.errors import BubbletError, HostError, InputError, LanguageError, SandboxError
     from bubblet.runner import Census, Program, Runner, run
@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 _HOMES = {
     "model.errors": ("BubbletError", "HostError", "InputError", "LanguageError", "SandboxError"),
     "model": ("Case", "Input", "Limits", "Outcome", "Report", "Verdict"),
-    "client": ("Client",),
+    "client": ("AuthenticationError", "Client", "NotFoundError", "UnavailableError"),
     "runner": ("Census", "Program", "Runner", "run"),
     "runner.sandbox": ("Attempt", "Sandbox", "Trace"),
 }
 
 __all__ = [
     "Attempt",
+    "AuthenticationError",
     "BubbletError",
     "Case",
     "Census",
@@ -33,6 +34,7 @@ __all__ = [
     "InputError",
     "LanguageError",
     "Limits",
+    "NotFoundError",
     "Outcome",
     "Program",
     "Report",
@@ -40,6 +42,7 @@ __all__ = [
     "Sandbox",
     "SandboxError",
     "Trace",
+    "UnavailableError",
     "Verdict",
     "run",
 ]

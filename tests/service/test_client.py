@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import uuid
 from concurrent.futures import wait
 from dataclasses import replace
 
@@ -11,13 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.serving import free_port, until
-from bubblet import Client
+from bubblet import AuthenticationError, Client, NotFoundError, UnavailableError
+from bubblet.client.errors import error_of
 from bubblet.grading import submit_tests
 from bubblet.model import Input, Limits
-from bubblet.model.errors import InputError, LanguageError, SandboxError
+from bubblet.model.errors import HostError, InputError, LanguageError, SandboxError
 from bubblet.model.submission import Submission
 from bubblet.service.api.ceilings import Ceilings
 from bubblet.service.api.schema import read_submission
+from bubblet.service.backends.backend import Ending
 from tests.service.programs import C_SUM, SLEEP, SUM
 
 
@@ -93,13 +96,29 @@ def test_errors_are_a_runners_errors(client, local):
         client.run(SUM, [12])
     with pytest.raises(InputError, match="has its files already"):
         client.run(client.compile(SUM), files={"more": ""})
-    with pytest.raises(InputError, match="unknown or was revoked"):
+    with pytest.raises(AuthenticationError, match="unknown or was revoked"):
         Client(local.url, "wrong")
     with pytest.raises(InputError, match="must look like"):
         Client("127.0.0.1:1")
-    with pytest.raises(SandboxError, match="not available") as absent:
+    with pytest.raises(UnavailableError, match="not available") as absent:
         Client(f"http://user:secret@127.0.0.1:{free_port()}")
     assert "secret" not in str(absent.value)
+
+
+def test_its_own_errors_are_kinds_of_the_released_ones(client):
+    with pytest.raises(NotFoundError):
+        client._transport.ask("GET", f"/v1/runs/{uuid.uuid4()}")
+    assert issubclass(AuthenticationError, InputError)
+    assert issubclass(NotFoundError, SandboxError) and issubclass(UnavailableError, SandboxError)
+
+
+@pytest.mark.parametrize("kind", [InputError, LanguageError, HostError, SandboxError])
+def test_each_of_a_runners_errors_arrives_as_itself(kind):
+    ending = Ending.failure(kind("the cause"))
+
+    raised = error_of(ending.code, ending.error)
+
+    assert (type(raised), str(raised)) == (kind, "the cause")
 
 
 def test_it_needs_neither_linux_nor_the_server_extra(local):

@@ -1,31 +1,26 @@
 """The client of `bubblet serve`. It needs no Linux and no extra."""
 
 import os
-import random
 import threading
-import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Any, Self
-
-import httpx2
+from typing import Self
 
 from bubblet.client.errors import error_of
+from bubblet.client.transport import MOST_REQUESTS, Transport
 from bubblet.model import Case, Input, Limits, Outcome, Report
-from bubblet.model.errors import InputError, LanguageError, SandboxError
+from bubblet.model.errors import InputError, LanguageError
 from bubblet.model.submission import Submission
 from bubblet.model.tests import Mode, Tests
 
 StopWhen = Callable[[int, Case], bool]
 
-_MOST_REQUESTS = 256
 # The service answers within a second even if the run goes on, which is how soon a cancellation is noticed.
 _WAIT = {"wait": "true", "timeout": "1"}
-_RETRIED = (429, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -49,31 +44,21 @@ class Client:
     """
 
     def __init__(self, url: str, token: str | None = None, *, retry_seconds: float = 60) -> None:
-        address = _parse_url(url)
-        token = (token or address.password or address.username or os.environ.get("BUBBLET_TOKEN", "")).strip()
-        if not (token.isascii() and token.isprintable()):
-            raise InputError("the token has characters that no token has; copy it again")
-        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
-        self._retry_seconds = retry_seconds
+        self._transport = Transport(url, token, retry_seconds)
+        self.url = self._transport.url
         self._unfinished: set[Future[Report]] = set()
         self._lock = threading.Lock()
         self._closed = False
-        self._http = httpx2.Client(
-            base_url=self.url,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
-            timeout=httpx2.Timeout(120, connect=10),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=_MOST_REQUESTS),
-        )
         try:
-            status = self._ask("GET", "/v1/status", patience=0)
+            status = self._transport.ask("GET", "/v1/status", patience=0)
         except BaseException:
-            self._http.close()
+            self._transport.close()
             raise
         self.slots: int = max(status["slots"], 1)
         self._extensions: dict[str, str] = {
             key: name for host in status["hosts"] for key, name in host["extensions"].items()
         }
-        self._threads = ThreadPoolExecutor(min(2 * self.slots + 2, _MOST_REQUESTS), "bubblet-client")
+        self._threads = ThreadPoolExecutor(min(2 * self.slots + 2, MOST_REQUESTS), "bubblet-client")
 
     def __enter__(self) -> Self:
         return self
@@ -95,7 +80,7 @@ class Client:
         for future in unfinished:
             future.cancel()
         self._threads.shutdown()
-        self._http.close()
+        self._transport.close()
 
     def submit(
         self,
@@ -105,6 +90,7 @@ class Client:
         language: str = "python",
         limits: Limits | None = None,
         cold: bool = False,
+        loopback: bool = False,
         files: Mapping[str, str | bytes] = {},
         collect: Sequence[str] = (),
         stop_when: StopWhen | None = None,
@@ -115,7 +101,14 @@ class Client:
                 raise InputError("a compiled program has its files already; give further ones in each Input")
             language, files, source = source.language, source.files, source.source
         submission = Submission.parse(
-            source, inputs, language=language, limits=limits, cold=cold, files=files, collect=collect
+            source,
+            inputs,
+            language=language,
+            limits=limits,
+            cold=cold,
+            loopback=loopback,
+            files=files,
+            collect=collect,
         )
         return self._enqueue(submission, stop_when)
 
@@ -123,10 +116,27 @@ class Client:
         self,
         source: str | bytes | RemoteProgram,
         inputs: Sequence[str | bytes | Input] = ("",),
-        **options: Any,
+        *,
+        language: str = "python",
+        limits: Limits | None = None,
+        cold: bool = False,
+        loopback: bool = False,
+        files: Mapping[str, str | bytes] = {},
+        collect: Sequence[str] = (),
+        stop_when: StopWhen | None = None,
     ) -> Report:
         """`submit`, and wait for the report."""
-        future = self.submit(source, inputs, **options)
+        future = self.submit(
+            source,
+            inputs,
+            language=language,
+            limits=limits,
+            cold=cold,
+            loopback=loopback,
+            files=files,
+            collect=collect,
+            stop_when=stop_when,
+        )
         try:
             return future.result()
         finally:
@@ -156,7 +166,9 @@ class Client:
 
     def languages(self) -> dict[str, str | None]:
         """Each language, with None if the service can run it and otherwise the reason."""
-        return {item["name"]: item["reason"] for item in self._ask("GET", "/v1/languages")["languages"]}
+        return {
+            item["name"]: item["reason"] for item in self._transport.ask("GET", "/v1/languages")["languages"]
+        }
 
     def language_of(self, filename: str | os.PathLike[str]) -> str:
         """The language of a file, by its extension in any letter case."""
@@ -194,63 +206,16 @@ class Client:
         if cancelled():
             return None
         headers = {"Idempotency-Key": uuid.uuid4().hex, "Content-Type": "application/json"}
-        run = self._ask("POST", "/v1/runs", cancelled, params=_WAIT, content=body, headers=headers)
+        run = self._transport.ask("POST", "/v1/runs", cancelled, params=_WAIT, content=body, headers=headers)
         while run["status"] in ("queued", "running"):
             path = f"/v1/runs/{run['id']}"
             if cancelled():
-                self._ask("POST", f"{path}/cancel", cancelled)
+                self._transport.ask("POST", f"{path}/cancel", cancelled)
                 return None
-            run = self._ask("GET", path, cancelled, params=_WAIT)
+            run = self._transport.ask("GET", path, cancelled, params=_WAIT)
         if run["status"] == "done":
             return Report.from_json(run)
         raise error_of(run.get("code", ""), run.get("error", "the run was cancelled on the service"))
-
-    def _ask(
-        self,
-        method: str,
-        path: str,
-        cancelled: Callable[[], bool] = lambda: False,
-        patience: float | None = None,
-        **request: Any,
-    ) -> Any:
-        """The answer's JSON. Overload is waited out for ever, and absence for `patience` seconds."""
-        patience = self._retry_seconds if patience is None else patience
-        absent_since, pause = None, 0.05
-        while True:
-            try:
-                response = self._http.request(method, path, **request)
-            except httpx2.TransportError as error:
-                status, trouble = None, str(error) or type(error).__name__
-            else:
-                if response.status_code not in _RETRIED:
-                    return self._read(response)
-                status, trouble = response.status_code, response.text[:300]
-            absent_since = None if status == 429 else absent_since or time.monotonic()
-            if cancelled() or (absent_since and time.monotonic() - absent_since >= patience):
-                raise SandboxError(f"the service at {self.url} is not available: {trouble}")
-            time.sleep(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, 1)
-
-    def _read(self, response: httpx2.Response) -> Any:
-        try:
-            document = response.json()
-            if response.is_success:
-                return document
-            code, message = document["code"], document["error"]
-        except (ValueError, KeyError, TypeError) as error:
-            what = f"HTTP {response.status_code}, {response.text[:100]!r}"
-            raise SandboxError(f"{self.url} does not answer as a bubblet service does: {what}") from error
-        if response.status_code in (401, 403, 413):
-            raise InputError(f"the service at {self.url} refused: {message}")
-        raise error_of(code, message)
-
-
-def _parse_url(url: str) -> httpx2.URL:
-    with suppress(httpx2.InvalidURL):
-        address = httpx2.URL(url.strip())
-        if address.scheme in ("http", "https") and address.host:
-            return address
-    raise InputError("the service's address must look like http://127.0.0.1:8080")
 
 
 def _stopped(report: Report, stop_when: StopWhen) -> Report:

@@ -10,6 +10,8 @@ import pytest
 
 from benchmarks.serving import start_service
 from bubblet.model.errors import InputError
+from bubblet.service.addresses import parse_origin
+from bubblet.service.api.guard import Access
 from bubblet.service.tokens import Tokens, add_token, revoke_token
 from tests.service.programs import Api
 
@@ -129,3 +131,36 @@ def test_tokens_of_format_1_are_read_and_a_newer_format_is_refused(tmp_path):
     (tmp_path / "tokens").write_text('{"version": 2}')
     with pytest.raises(InputError, match="format 2"):
         Tokens(tmp_path / "tokens")
+
+
+def test_a_listed_origin_may_call_and_no_other(tmp_path, without_tokens):
+    listed, other = "https://editor.example", "https://editor.example.evil.example"
+    asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "x-auth-token"}
+    token = add_token(tmp_path / "tokens", "editor")
+    options = ("--data", tmp_path / "data", "--tokens", tmp_path / "tokens")
+
+    def call(api, method, origin):
+        headers = {"Origin": origin, "Sec-Fetch-Site": "cross-site", **asking}
+        answer = api.request(method, "/languages", headers=headers)
+        return answer.status_code, answer.headers.get("access-control-allow-origin")
+
+    with (
+        start_service(*options, "--allow-origin", "HTTPS://Editor.example:443/") as service,
+        Api(service.url) as bare,
+        Api(service.url, token) as signed,
+    ):
+        assert [call(bare, "OPTIONS", listed), call(bare, "GET", listed)] == [(200, listed), (401, listed)]
+        assert [call(signed, "GET", listed), call(signed, "GET", other)] == [(200, listed), (403, None)]
+        assert call(bare, "OPTIONS", other) == (400, None)
+    assert call(without_tokens, "OPTIONS", listed) == (403, None)
+
+
+@pytest.mark.parametrize("origin", ["editor.example", "https://a.example/path", "https://*.example", "null"])
+def test_what_is_no_origin_is_refused(origin):
+    with pytest.raises(InputError, match="not an origin"):
+        parse_origin(origin)
+
+
+def test_every_origin_needs_tokens():
+    with pytest.raises(InputError, match="needs --tokens"):
+        Access(None, 1, ("*",))

@@ -70,6 +70,7 @@ def test_the_client_runs_batches(client):
             {"command_line_arguments": "a 'b c'"},
             {"stdout": "['a', 'b c']\n"},
         ),
+        ("print('x' * 5000, sum(range(10**6)))", {"cpu_time_limit": 0, "max_file_size": 0}, {"status_id": 3}),
         ("exit('no')", {"redirect_stderr_to_stdout": True}, {"stdout": "no\n", "stderr": None}),
         ("print(1)", {"number_of_runs": 3, "stdin": None, "unknown": 1}, {"stdout": "1\n"}),
         ("print(open('a/b').read())", {"additional_files": zipped({"a/b": "in"})}, {"stdout": "in\n"}),
