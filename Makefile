@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests mostly wait, so there are more workers than cores.
+JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
 
 .PHONY: example test lint bench
 
@@ -7,7 +9,7 @@ example: .venv/core
 	$(BIN)/bubblet run examples/sum/sum.py examples/sum/*.in
 
 test: .venv/test
-	$(BIN)/pytest
+	$(BIN)/pytest -n $(JOBS) --dist worksteal
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .
