@@ -59,7 +59,7 @@ def test_a_visitor_signs_in_runs_a_program_and_sees_the_hosts(page, api):
     page.get_by_label("Expected output").last.fill("something else")
     run(page, f"print({MARKUP!r}, input())")
 
-    expect(page.get_by_role("status")).to_contain_text("0 of 1 case passed; 1 of 1 case ran without error")
+    expect(page.get_by_role("status")).to_contain_text("0 of 1 case passed; 1 of 1 case with no expected")
     expect(page.locator("pre.stdout").first).to_have_text(f"{MARKUP} 1 2")
     expect(page.locator("article").last).to_contain_text("wrong answer")
     assert page.locator("img").count() == 0

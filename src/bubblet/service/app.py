@@ -15,8 +15,8 @@ from bubblet.service.api.bodies import explain
 from bubblet.service.api.guard import Access, Guard, refusal_response
 from bubblet.service.api.schema import RunRequest
 from bubblet.service.backends.backend import Refusal
-from bubblet.service.compat import sandbox_fusion
 from bubblet.service.compat.judge0 import routes as judge0
+from bubblet.service.compat.sandbox_fusion import code
 
 
 class _Application(FastAPI):
@@ -43,11 +43,11 @@ def create_app(service: Service, access: Access) -> FastAPI:
     )
     app.state.service = service
     app.include_router(routes.router)
-    app.include_router(sandbox_fusion.router, include_in_schema=False)
+    app.include_router(code.router, include_in_schema=False)
     app.include_router(judge0.router, include_in_schema=False)
     for path in page.FILES:
         app.add_api_route(path, _page, include_in_schema=False)
-    app.add_middleware(Guard, access, service.metrics)
+    app.add_middleware(Guard, access=access, metrics=service.metrics)
     if access.origins:  # outside the guard: a preflight carries no token, and a page must see refusals too
         app.add_middleware(
             CORSMiddleware,

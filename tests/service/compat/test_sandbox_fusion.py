@@ -11,6 +11,7 @@ from tests.service.programs import C_SUM, SLEEP, SUM
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
+QUICK = "[pytest]\naddopts = --disable-plugin-autoload"
 WORDS = SummaryMapping(
     Success="ok", Failed="failed", CompileFailed="compile", RunFailed="run", RunTimeout="time"
 )
@@ -67,3 +68,31 @@ def test_verl_gets_strings_a_memory_limit_and_504_for_overload(local):
     assert post("").status_code == 504
     for id in reversed(ids):
         local.delete(f"/v1/runs/{id}")
+
+
+def test_pytest_runs_the_tests_in_the_code_beside_the_callers_files(local):
+    def post(code, **fields):
+        request = {"code": code, "language": "pytest", "run_timeout": 60, "fetch_files": ["report.xml"]}
+        files = {"main.py": "def double(n): return 2 * n", "pytest.ini": QUICK}
+        files = {path: base64.b64encode(text.encode()).decode() for path, text in files.items()}
+        return local.post("/run_code", json=request | {"files": files} | fields).json()
+
+    code = """from main import double
+def test_right(tmp_path, capfd): assert double(2) == 4
+def test_wrong(): assert double(2) == 5"""
+
+    both, chosen = post(code), post(code, args=["-k", "right", "--junitxml=report.xml"])
+
+    assert (both["status"], both["run_result"]["return_code"]) == ("Failed", 1)
+    assert "1 failed, 1 passed" in both["run_result"]["stdout"]
+    assert chosen["status"] == "Success"
+    assert b'tests="1"' in base64.b64decode(chosen["files"]["report.xml"])
+    assert post("no_tests = True")["status"] == "Failed"
+
+
+def test_a_missing_pytest_is_our_fault_and_not_the_programs(local):
+    hidden = {"pytest.py": base64.b64encode(b"raise ImportError").decode()}
+
+    answer = local.post("/run_code", json={"code": "", "language": "pytest", "files": hidden}).json()
+
+    assert (answer["status"], "--python" in answer["message"]) == ("SandboxError", True)

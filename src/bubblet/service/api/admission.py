@@ -11,7 +11,7 @@ from fastapi import Depends, Request
 from bubblet.model.submission import Submission
 from bubblet.service.api.ceilings import Ceilings
 from bubblet.service.api.metrics import Metrics
-from bubblet.service.backends.backend import Backend, Refusal, Run
+from bubblet.service.backends.backend import Backend, Refusal, Run, base_of
 
 
 class Service:
@@ -59,6 +59,12 @@ class Caller:
         if accepted.digest != run.digest:
             raise Refusal(409, "key_reused", "this Idempotency-Key was already used for another request")
         return accepted
+
+    async def closest_language(self, dialect: str) -> str:
+        """A name such as `cpp:c++17`, or else plain `cpp` if the operator has declared that otherwise."""
+        if ":" in dialect and not await self.backend.offers(dialect):
+            return base_of(dialect)
+        return dialect
 
     async def get(self, id: str) -> Run:
         return await self.backend.get(self.owner, run_id(id))

@@ -34,6 +34,11 @@ def status_of(code: str) -> int:
     return {"internal_error": 500, "unsuitable_host": 501, "result_too_large": 507}.get(code, 422)
 
 
+def base_of(language: str) -> str:
+    """The language that a dialect, such as `cpp:gnu++14`, belongs to."""
+    return language.partition(":")[0]
+
+
 def read_stored(encoded: bytes) -> Submission:
     """A submission that was stored, perhaps by another release. Raises a `BubbletError` if it cannot run."""
     try:
@@ -121,6 +126,9 @@ class Backend(Protocol):
 
     async def describe(self, name: str) -> dict[str, Any]:
         """`Host.describe` of one of those."""
+
+    async def offers(self, language: str) -> bool:
+        """Whether some host can run the language or dialect."""
 
     async def check(self, language: str) -> None:
         """Raise unless some host can run the language."""

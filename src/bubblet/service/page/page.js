@@ -102,6 +102,7 @@ async function advance(run) {
 
 function finish(run, answer) {
   showBusy(false);
+  refresh();
   if (!answer.cases) return say(bad(answer.error ?? answer.status));
   const { summary, parts } = drawReport(answer, run.judged);
   byId("results").replaceChildren(...parts);

@@ -63,7 +63,7 @@ export function drawReport(report, judged) {
     some.length && `${some.filter(isGood).length} of ${count(some.length, "case")} ${words}`;
   const summary = [
     tally(cases.filter((_, at) => judged[at]), "passed"),
-    tally(cases.filter((_, at) => !judged[at]), "ran without error, with no expected output to check"),
+    tally(cases.filter((_, at) => !judged[at]), "with no expected output ran without error"),
   ];
   return {
     summary: summary.filter(Boolean).join("; "),

@@ -231,6 +231,9 @@ class FrontEnd:
             )
         return header_of(answer.data)
 
+    async def offers(self, language: str) -> bool:
+        return self._heartbeats.offers(language)
+
     async def check(self, language: str) -> None:
         if self._heartbeats.offers(language):
             return

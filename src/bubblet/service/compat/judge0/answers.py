@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from bubblet.grading import Comparison, compare
+from bubblet.judging.comparison import compare
 from bubblet.model import Case, Outcome, Report
+from bubblet.model.comparison import Comparison
 from bubblet.service.backends.backend import Run
 from bubblet.service.compat.judge0.catalogue import LANGUAGES, STATUSES
 from bubblet.service.compat.judge0.requests import TEXTS, Request

@@ -12,20 +12,37 @@ class Language(NamedTuple):
     name: str
     title: str
     source_file: str
+    dialect: str = ""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.name}:{self.dialect}" if self.dialect else self.name
 
 
-# Judge0 has an id for each compiler version. All the ids of a language lead to this host's one toolchain.
+# Judge0 has an id for each compiler version, and gives the compiler no options. All the ids of a language
+# lead to this host's one toolchain, in the dialect that was that version's default.
 LANGUAGES = {
     id: language
     for language, ids in {
         Language("bash", "Bash", "script.sh"): (46,),
         Language("c", "C (GCC)", "main.c"): (48, 49, 50, 75, 103, 110),
-        Language("cpp", "C++ (GCC)", "main.cpp"): (52, 53, 54, 76, 105),
+        Language("cpp", "C++ (GCC)", "main.cpp", "gnu++14"): (52, 53, 54, 76),
+        Language("cpp", "C++ (GCC)", "main.cpp", "gnu++17"): (105,),
+        Language("csharp", "C# (Mono)", "Main.cs"): (51,),
         Language("go", "Go", "main.go"): (60, 107),
+        Language("haskell", "Haskell (GHC)", "main.hs"): (61,),
         Language("java", "Java", "Main.java"): (62, 91),
-        Language("javascript", "JavaScript (Node.js)", "script.js"): (63, 102),
-        Language("python", "Python (3)", "script.py"): (71, 113),
-        Language("rust", "Rust", "main.rs"): (73, 108),
+        Language("javascript", "JavaScript (Node.js)", "script.js"): (63, 93, 97, 102),
+        Language("kotlin", "Kotlin", "Main.kt"): (78, 111),
+        Language("lua", "Lua", "script.lua"): (64,),
+        Language("ocaml", "OCaml", "main.ml"): (65,),
+        Language("pascal", "Pascal (FPC)", "main.pas"): (67,),
+        Language("perl", "Perl", "script.pl"): (85,),
+        Language("php", "PHP", "script.php"): (68, 98),
+        Language("python", "Python (3)", "script.py"): (71, 92, 100, 109, 113),
+        Language("ruby", "Ruby", "script.rb"): (72,),
+        Language("rust", "Rust", "main.rs", "2015"): (73, 108),
+        Language("typescript", "TypeScript", "script.ts"): (74, 94, 101),
     }.items()
     for id in ids
 }

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from bubblet.model import MIB, Input, Limits
 from bubblet.model.errors import InputError
-from bubblet.model.submission import Submission
+from bubblet.model.submission import LARGEST_SOURCE_BYTES, Submission
 from bubblet.service.api.bodies import decode_base64, unzip
 from bubblet.service.api.ceilings import Ceilings
 from bubblet.service.compat.judge0.catalogue import EXTRACT_KIB, LANGUAGES, ranges
@@ -87,19 +87,14 @@ def translate(given: object, ceilings: Ceilings, *, encoded: bool) -> tuple[Subm
         submission = Submission.parse(
             texts["source_code"],
             [Input(texts.get("stdin", b""), arguments)] * fields["number_of_runs"],
-            language=_language_of(fields),
+            language=LANGUAGES[fields["language_id"]].full_name,
             limits=_limits(fields, ceilings),
             files=files,
         )
-    except Invalid:
-        raise
     except InputError as error:
-        raise Invalid({"additional_files" if files else "source_code": str(error)}) from error
+        too_long = len(texts["source_code"]) > LARGEST_SOURCE_BYTES
+        raise Invalid({"source_code" if too_long else "additional_files": str(error)}) from error
     return submission, json.dumps(fields).encode()
-
-
-def _language_of(fields: Mapping[str, Any]) -> str:
-    return LANGUAGES[fields["language_id"]].name
 
 
 def _limits(fields: Mapping[str, Any], ceilings: Ceilings) -> Limits:
