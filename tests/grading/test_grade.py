@@ -6,15 +6,12 @@ import shutil
 import pytest
 
 from bubblet.grading import Checker, CheckerError, Problem, grade
-from bubblet.grading.export import to_csv, to_html
+from bubblet.grading.reports.page import to_html
+from bubblet.grading.reports.sheet import to_csv
 from tests.conftest import ROOT, need
+from tests.grading.samples import DOUBLE, RIGHT, WRONG_ON_2, verdicts
 
 EXAMPLES = ROOT / "examples" / "grading"
-DOUBLE = {
-    f"double/{n}.{kind}": f"{n * times}\n" for n in (1, 2, 3) for kind, times in (("in", 1), ("ans", 2))
-}
-RIGHT = "print(2 * int(input()), end=' \\r\\n')"
-WRONG_ON_2 = "n = int(input())\nprint(5 if n == 2 else 2 * n)"
 
 # Each accepts any even number.
 KATTIS_CHECKER = """
@@ -42,10 +39,6 @@ given, output, answer = (int(open(path).read()) for path in sys.argv[1:])
 assert answer == 2 * given
 sys.exit("that is odd" if output % 2 else 0)
 """
-
-
-def verdicts(result):
-    return [graded.case.verdict for graded in result.cases]
 
 
 def test_the_example_class_is_graded_with_every_report(cli, tmp_path):
@@ -187,3 +180,47 @@ def test_exit_statuses_tell_bad_input_from_our_failure(tree, cli):
     assert cli("grade", "double", "a.py", "--checker", "check.py", cwd=folder).returncode == 3
     assert cli("grade", "double", "a.py", "--csv", "a.py", cwd=folder).returncode == 2
     assert cli("grade", "double", "a.py", "--language", "cobol", cwd=folder).returncode == 2
+
+
+def test_a_checker_that_crashes_on_one_output_costs_only_that_case(tree, cli):
+    checker = "import sys\nsys.exit(42 if int(input()) % 2 == 0 else 43)"
+    garbage = "n = int(input())\nprint('four' if n == 2 else 2 * n)"
+    folder = tree(DOUBLE | {"check.py": checker, "class/a.py": RIGHT, "class/b.py": garbage})
+
+    done = cli("grade", "double", "class", "--checker", "check.py", "--json", "--csv", "g.csv", cwd=folder)
+
+    right, unlucky = json.loads(done.stdout)["programs"]
+    assert (done.returncode, right["verdict"], unlucky["verdict"]) == (3, "accepted", "judge_error")
+    assert [case["verdict"] for case in unlucky["cases"]] == ["accepted", "judge_error", "accepted"]
+    assert "ValueError" in done.stderr
+    assert "judge_error" in (folder / "g.csv").read_text()
+
+
+def test_inputs_saved_on_windows_stay_exact_and_get_one_warning(tree, cli):
+    files = {"p/1.in": "1\r\n", "p/1.ans": "3", "p/2.in": "\ufeff2\r\n", "p/2.ans": "6"}
+    folder = tree(files | {"a.py": "import sys; print(len(sys.stdin.buffer.read()))"})
+    done = cli("grade", "p", "a.py", "a.py", cwd=folder)
+    assert done.returncode == 0
+    (warning,) = done.stderr.splitlines()
+    assert "(CRLF) in 1, 2" in warning
+    assert "(BOM) in 2" in warning
+
+
+def test_points_are_weighted_by_the_last_pattern_that_matches(tree, runner):
+    folder = tree(DOUBLE | {"double/problem.yaml": "points: {'*': 0.1, 2: 5, 3.in: 0.2}", "a.py": WRONG_ON_2})
+    (result,) = grade(folder / "double", folder / "a.py", runner=runner).programs
+    assert (result.score, result.max_score, result.passed) == (0.3, 5.3, 2)
+
+
+def test_a_notebook_is_graded_by_its_code_cells(tree, runner):
+    cells = [
+        ("markdown", "# Homework"),
+        ("code", ["%matplotlib inline\n", "!pip install numpy\n", "n = int(input())"]),
+        ("code", "%%bash\necho no"),
+        ("code", "%%time\ntext = '''\n%d'''\ndisplay((text\n% (2 * n)))"),
+    ]
+    notebook = {"cells": [{"cell_type": kind, "source": source} for kind, source in cells], "nbformat": 4}
+    folder = tree(DOUBLE | {"class/a.ipynb": json.dumps(notebook), "class/b.ipynb": "{"})
+    good, damaged = grade(folder / "double", folder / "class", runner=runner).programs
+    assert (good.verdict, damaged.verdict) == ("accepted", "not_graded")
+    assert "b.ipynb is damaged" in damaged.detail

@@ -26,7 +26,7 @@ def show_report(report: Report, names: Sequence[str]) -> None:
     labels = [printable(name, keep="") for name in names]
     rows = [("input", "outcome", "cpu", "wall", "memory")]
     rows += [_row(label, case) for label, case in zip(labels, report.cases, strict=True)]
-    widths = [max(_width(row[column]) for row in rows) for column in range(len(rows[0]))]
+    widths = [max(display_width(row[column]) for row in rows) for column in range(len(rows[0]))]
     room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), 12)
     click.secho("  ".join([*_padded(rows[0], widths), "output"]), bold=True)
     blocks = []
@@ -41,7 +41,7 @@ def show_report(report: Report, names: Sequence[str]) -> None:
     blocks = [block for block in blocks if block]
     for block in blocks[:_MOST_DETAILED_CASES]:
         for title, stream in block:
-            _block(title, stream)
+            _block(title, stream, to_the_end=title.endswith("errors"))
     if len(blocks) > _MOST_DETAILED_CASES:
         click.echo(
             f"{len(blocks) - _MOST_DETAILED_CASES} more cases printed more than their rows show; use --json."
@@ -72,35 +72,50 @@ def _row(label: str, case: Case) -> tuple[str, str, str, str, str]:
 
 
 def _padded(row: Sequence[str], widths: Sequence[int]) -> list[str]:
-    gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+    gaps = [" " * (width - display_width(cell)) for cell, width in zip(row, widths, strict=True)]
     return [
         cell + gap if column < 2 else gap + cell
         for column, (cell, gap) in enumerate(zip(row, gaps, strict=True))
     ]
 
 
-def _width(text: str) -> int:
-    return len(text) + sum(unicodedata.east_asian_width(c) in "WF" for c in text if not c.isascii())
+def display_width(text: str) -> int:
+    """How many columns of a terminal printable text takes."""
+    return len(text) + sum(unicodedata.east_asiandisplay_width(c) in "WF" for c in text if not c.isascii())
 
 
 def _preview(stream: bytes, room: int) -> tuple[str, bool]:
     """The start of the first line, and whether that is all there is."""
     first, _, rest = stream[: 4 * room + 2].partition(b"\n")
     text = printable(first, keep="")
-    if not rest and _width(text) <= room and len(stream) <= len(first) + 1:
+    if not rest and display_width(text) <= room and len(stream) <= len(first) + 1:
         return text, True
     text = text[: room - 4]
-    while _width(text) > room - 4:
+    while display_width(text) > room - 4:
         text = text[:-1]
     return f"{text} ...", False
 
 
-def _block(title: str, stream: bytes) -> None:
-    """A stream behind a margin, so that no line of it can pass for one of ours."""
-    lines = stream[:_MOST_CHARACTERS].removesuffix(b"\n").split(b"\n")[:_MOST_LINES]
+def _block(title: str, stream: bytes, *, to_the_end: bool = False) -> None:
+    """A stream behind a margin, so that no line of it can pass for one of ours.
+
+    Errors are shown `to_the_end`, where the cause of a crash is, at the price of their middle.
+    """
     click.secho(title, bold=True)
-    for line in lines:
-        click.echo(f"  | {printable(line)}")
-    if (left := len(stream) - sum(len(line) + 1 for line in lines)) > 0:
+    stream = stream.removesuffix(b"\n")
+    share = 2 if to_the_end else 1
+    characters, lines = _MOST_CHARACTERS // share, _MOST_LINES // share
+    start = b"\n".join(stream[:characters].split(b"\n")[:lines])
+    rest = stream[len(start) :].removeprefix(b"\n")
+    end = b"\n".join(rest[-characters:].split(b"\n")[-lines:]) if to_the_end else b""
+    _print_lines(start)
+    if left := len(rest) - len(end):
         click.echo(f"  ... and {format_size(left)} more; use --json for all of it")
+    if end:
+        _print_lines(end)
     click.echo()
+
+
+def _print_lines(text: bytes) -> None:
+    for line in text.split(b"\n"):
+        click.echo(f"  | {printable(line)}")

@@ -8,7 +8,8 @@ from bubblet.judging.testing import submit_tests
 from bubblet.model.comparison import Comparison
 
 if TYPE_CHECKING:
-    from bubblet.grading.grades import Grade, GradedCase, Grades, grade
+    from bubblet.grading.grades import Grade, GradedCase, Grades
+    from bubblet.grading.grading import grade
     from bubblet.grading.problem import Problem, ProblemCase
     from bubblet.judging.checker import Checker, CheckerError
     from bubblet.scoring.evaluation import Evaluation, evaluate, pass_at_k
@@ -35,7 +36,8 @@ __all__ = [
 _MODULES = {
     "judging.checker": ("Checker", "CheckerError"),
     "scoring.evaluation": ("Evaluation", "evaluate", "pass_at_k"),
-    "grading.grades": ("Grade", "GradedCase", "Grades", "grade"),
+    "grading.grades": ("Grade", "GradedCase", "Grades"),
+    "grading.grading": ("grade",),
     "grading.problem": ("Problem", "ProblemCase"),
 }
 

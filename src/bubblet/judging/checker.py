@@ -4,29 +4,36 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from bubblet.judging.backend import Backend
 from bubblet.judging.comparison import failed, one_line
+from bubblet.judging.crashes import error_line
 from bubblet.judging.files import files_under, read_bytes
 from bubblet.judging.futures import then
 from bubblet.judging.harness import inside_source
-from bubblet.model import Case, Input, Limits, Outcome, Report
+from bubblet.model import Case, Input, Limits, Outcome, Verdict
+from bubblet.model.comparison import parse_number
 from bubblet.model.errors import InputError, LanguageError, SandboxError
+from bubblet.projects.entry import find_project
+from bubblet.projects.sources import HEADERS, extension
 
 Convention = Literal["kattis", "testlib"]
 
 # The exit statuses that accept and that reject. testlib's are wrong answer, presentation, dirt and early end.
 _STATUSES = {"kattis": (42, (43,)), "testlib": (0, (1, 2, 4, 8))}
-_HEADERS = (".h", ".hh", ".hpp")
-_MESSAGE = "feedback/judgemessage.txt"
+_TESTLIB_POINTS = 7
+_MESSAGE, _SCORE, _SHARE = "feedback/judgemessage.txt", "feedback/score.txt", "feedback/score_multiplier.txt"
+_NOT_SOURCES = (*HEADERS, "", ".md", ".txt", ".yaml", ".json")
 # An uncaught exception exits with 1, which testlib would read as a wrong answer.
 _UNCAUGHT = re.compile(
     rb'^(Traceback \(most recent call last\):|  File "|Exception in thread "|Node\.js v)', re.M
 )
-_LIMITS = Limits(cpu_seconds=20)
+
+OUTPUT_FILE = "team.out"
+FEEDBACK_FILES = (_MESSAGE, _SCORE, _SHARE)
 
 
 class CheckerError(SandboxError):
@@ -35,12 +42,17 @@ class CheckerError(SandboxError):
 
 @dataclass(frozen=True)
 class Checker:
-    """A checker's source. The extension of `name` gives its language; `files` are placed beside it."""
+    """A checker's source. The extension of `name` gives its language; `files` are placed beside it.
+
+    Where several files are compiled together, `sources` has their paths, beginning with that of `source`.
+    """
 
     name: str
     source: bytes
     convention: Convention = "kattis"
     files: Mapping[str, bytes] = field(default_factory=dict)
+    sources: Sequence[str] = ()
+    limits: Limits = field(default_factory=lambda: Limits(cpu_seconds=20))
 
     def __post_init__(self) -> None:
         if self.convention not in _STATUSES:
@@ -57,22 +69,26 @@ class Checker:
             files = {
                 f.relative_to(path).as_posix(): read_bytes(f) for f in files_under(path, follow_links=True)
             }
-            main = _main_file(path, files)
-            path, source = path / main, files.pop(main)
+            paths = _sources(path, files)
+            path, source = path / paths[0], files.pop(paths[0])
         else:
-            source = read_bytes(path)
-            files = {f.name: read_bytes(f) for f in path.parent.glob("*.h*") if f.suffix in _HEADERS}
+            source, paths = read_bytes(path), (path.name,)
+            files = {f.name: read_bytes(f) for f in path.parent.glob("*.h*") if f.suffix in HEADERS}
         detected: Convention = "testlib" if re.search(rb'include\s*["<]testlib\.h', source) else "kattis"
-        return cls(str(path), source, convention or detected, files)
+        return cls(str(path), source, convention or detected, files, paths if len(paths) > 1 else ())
 
 
-def _main_file(folder: Path, files: Mapping[str, bytes]) -> str:
-    others = (*_HEADERS, "", ".md", ".txt", ".yaml", ".json")
-    sources = [name for name in files if Path(name).suffix.lower() not in others]
-    mains = [name for name in sources if Path(name).stem.lower() in ("main", "__main__")] or sources
-    if len(mains) != 1:
-        raise InputError(f"{folder} must hold one checker source file, or one named main, not {len(mains)}")
-    return mains[0]
+def _sources(folder: Path, files: Mapping[str, bytes]) -> tuple[str, ...]:
+    def language_of(path: str) -> str:
+        if extension(path) in _NOT_SOURCES:
+            raise LanguageError(f"{path} is not a source file")
+        return extension(path)
+
+    try:
+        return find_project(files, language_of).sources
+    except InputError as error:
+        problem = str(error).replace("name one with --entry", "name one main")
+        raise InputError(f"{folder} must hold one checker: {problem}") from error
 
 
 class Check(NamedTuple):
@@ -85,55 +101,91 @@ class Check(NamedTuple):
     args: Sequence[str]
 
 
+class Ruling(NamedTuple):
+    """A checker's answer. It may give the case a `score`, or a `share` of the points that it is worth."""
+
+    verdict: Verdict
+    message: str | None = None
+    score: float | None = None
+    share: float | None = None
+
+
 class CompiledChecker:
     """A checker that is ready to run."""
 
     def __init__(self, runner: Backend, checker: Checker) -> None:
         self._runner = runner
-        self._checker = checker
+        self.checker = checker
+        # A small host still runs a checker that was promised more memory than it is likely to use.
+        budget_bytes = getattr(runner, "memory_budget_bytes", checker.limits.memory_bytes)
+        self.limits = replace(checker.limits, memory_bytes=min(checker.limits.memory_bytes, budget_bytes))
         try:
             self._language = runner.language_of(checker.name)
             source = checker.source
             if self._language == "python" and checker.convention == "kattis":
                 source = f"{inside_source('feedback')}\nrun_checker({source!r})\n".encode()
-            self._program = runner.compile(source, language=self._language, files=checker.files)
+            several: dict[str, Any] = {"sources": checker.sources} if checker.sources else {}
+            self.program = runner.compile(source, language=self._language, files=checker.files, **several)
         except LanguageError as error:
             raise LanguageError(f"cannot run the checker {checker.name}: {error}") from error
-        if (built := self._program.compile) and built.outcome != Outcome.OK:
+        if (built := self.program.compile) and built.outcome != Outcome.OK:
             messages = (built.stderr or built.stdout)[:2000].decode(errors="replace")
             raise CheckerError(f"the checker {checker.name} does not compile:\n{messages}")
 
     def submit(self, checks: Sequence[Check]) -> Future[list[str | None]]:
-        """For each check, None if the output is right, or else the checker's message."""
+        """For each check, None if the output is right, or else the message. Raises `CheckerError`."""
+
+        def message(check: Check, ruling: Ruling) -> str | None:
+            if ruling.verdict == Verdict.JUDGE_ERROR:
+                raise CheckerError(f"on {check.name}, {ruling.message}")
+            return None if ruling.verdict == Verdict.ACCEPTED else ruling.message
+
+        return then(self.rule(checks), lambda rulings: list(map(message, checks, rulings)))
+
+    def rule(self, checks: Sequence[Check]) -> Future[list[Ruling]]:
+        """A ruling on each check. Where the checker fails, that one is a judge error."""
         future = self._runner.submit(
-            self._program,
-            [self._input(check) for check in checks],
+            self.program,
+            [self.input_for(check) for check in checks],
             language=self._language,
-            limits=_LIMITS,
-            collect=[_MESSAGE],
+            limits=self.limits,
+            collect=FEEDBACK_FILES,
         )
+        return then(future, lambda report: list(map(self.ruling, report.cases)))
 
-        def read(report: Report) -> list[str | None]:
-            return list(map(self._message, checks, report.cases))
-
-        return then(future, read)
-
-    def _input(self, check: Check) -> Input:
+    def input_for(self, check: Check) -> Input:
+        """The arguments, files and standard input that the checker's convention gives it."""
         files = {"judge.in": check.input, "judge.ans": check.answer}
-        if self._checker.convention == "testlib":
-            return Input(b"", ["judge.in", "team.out", "judge.ans"], files | {"team.out": check.output})
+        if self.checker.convention == "testlib":
+            return Input(b"", ["judge.in", OUTPUT_FILE, "judge.ans"], files | {OUTPUT_FILE: check.output})
         arguments = ["judge.in", "judge.ans", "feedback/", *check.args]
         return Input(check.output, arguments, files | {"feedback/.keep": b""})
 
-    def _message(self, check: Check, case: Case) -> str | None:
-        accepts, rejects = _STATUSES[self._checker.convention]
-        if case.outcome in (Outcome.OK, Outcome.RUNTIME_ERROR):
-            if case.exit_code == accepts:
-                return None
-            if case.exit_code in rejects and not (case.exit_code == 1 and _UNCAUGHT.search(case.stderr)):
-                return one_line(case.files.get(_MESSAGE) or case.stderr) or "the checker rejected the output"
+    def ruling(self, case: Case) -> Ruling:
+        """What one run of the checker says."""
+        convention = self.checker.convention
+        accepts, rejects = _STATUSES[convention]
+        status = case.exit_code if case.outcome in (Outcome.OK, Outcome.RUNTIME_ERROR) else None
+        message = one_line(case.files.get(_MESSAGE) or case.stderr)
+        if status == accepts:
+            return self._accepted(case, message)
+        if status in rejects and not (status == 1 and _UNCAUGHT.search(case.stderr)):
+            return Ruling(Verdict.WRONG_ANSWER, message or "the checker rejected the output")
+        points = re.match(rb"points (\S+)", case.stderr)
+        if status == _TESTLIB_POINTS and points and (score := parse_number(points[1])) is not None:
+            return Ruling(Verdict.WRONG_ANSWER, message, score)  # a problem that is worth no more accepts it
         what = "exit status 0" if case.outcome == Outcome.OK else failed(case).detail
-        raise CheckerError(
-            f"the checker {self._checker.name} failed on {check.name}: {what or one_line(case.stderr[-400:])}"
-            f" (a {self._checker.convention} checker exits with {accepts} to accept, {rejects[0]} to reject)"
-        )
+        rule = f"a {convention} checker exits with {accepts} to accept, {rejects[0]} to reject"
+        return self._failure(f"{what or one_line(error_line(case.stderr)) or case.outcome} ({rule})")
+
+    def _accepted(self, case: Case, message: str) -> Ruling:
+        numbers = {
+            name: parse_number(case.files[name].strip()) for name in (_SCORE, _SHARE) if name in case.files
+        }
+        for name, number in numbers.items():
+            if number is None or (name == _SHARE and not 0 <= number <= 1):
+                return self._failure(f"it wrote {one_line(case.files[name], 40)!r} to {name}")
+        return Ruling(Verdict.ACCEPTED, message or None, numbers.get(_SCORE), numbers.get(_SHARE))
+
+    def _failure(self, what: str) -> Ruling:
+        return Ruling(Verdict.JUDGE_ERROR, f"the checker {self.checker.name} failed: {what}")

@@ -4,8 +4,11 @@ import os.path
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice, zip_longest
+from typing import NamedTuple
 
+from bubblet.judging.crashes import error_line
 from bubblet.model import Case, Outcome, Report, Verdict
 from bubblet.model.comparison import TOLERANCES, Comparison, parse_number
 from bubblet.model.errors import InputError
@@ -19,15 +22,27 @@ _QUOTED_BYTES = 60
 DEFAULT_COMPARISON = Comparison()
 
 
+class Difference(NamedTuple):
+    """Where an output first differs from its answer: a printable line, and an offset into each."""
+
+    message: str
+    expected_at: int
+    actual_at: int
+
+
 def compare(expected: bytes, actual: bytes, comparison: Comparison = DEFAULT_COMPARISON) -> str | None:
     """None if `actual` is a right answer. Otherwise the first difference, as one printable line."""
+    difference = find_difference(expected, actual, comparison)
+    return difference.message if difference else None
+
+
+def find_difference(expected: bytes, actual: bytes, comparison: Comparison) -> Difference | None:
+    """None if `actual` is a right answer."""
     if expected == actual:
         return None
     if comparison.mode == "tokens":
         return _compare_tokens(expected, actual, comparison)
-    if comparison.mode == "exact":
-        return _compare_lines(expected.splitlines(keepends=True), actual.splitlines(keepends=True))
-    return _compare_lines(_trimmed_lines(expected), _trimmed_lines(actual))
+    return _compare_lines(expected, actual, exactly=comparison.mode == "exact")
 
 
 def judge(
@@ -61,7 +76,7 @@ def failed(case: Case) -> Case:
     detail = None
     if case.outcome == Outcome.RUNTIME_ERROR:
         ending = f"killed by signal {case.signal}" if case.signal else f"exit status {case.exit_code}"
-        last_words = one_line(case.stderr.rstrip().rpartition(b"\n")[2])
+        last_words = one_line(error_line(case.stderr))
         detail = f"{ending}: {last_words}" if last_words else ending
     elif case.limits_hit:
         detail = f"reached the limit {', '.join(case.limits_hit)}"
@@ -81,7 +96,7 @@ def within_tolerance(expected: float, actual: float, comparison: Comparison) -> 
     return abs(expected - actual) <= max(absolute or 0, (relative or 0) * abs(expected))
 
 
-def _compare_tokens(expected: bytes, actual: bytes, comparison: Comparison) -> str | None:
+def _compare_tokens(expected: bytes, actual: bytes, comparison: Comparison) -> Difference | None:
     pattern = _TOKEN_OR_SPACE if comparison.space_change_sensitive else _TOKEN
     split = pattern.findall if comparison.space_change_sensitive else bytes.split
     fold = bytes if comparison.case_sensitive else bytes.lower
@@ -94,8 +109,11 @@ def _compare_tokens(expected: bytes, actual: bytes, comparison: Comparison) -> s
             continue
         # Found again in the originals, for their letter case and their place.
         answer, output = (next(islice(pattern.finditer(t), index, None), None) for t in (expected, actual))
-        line = actual.count(b"\n", 0, output.start() if output else len(actual.rstrip())) + 1
-        return _difference(line, answer[0] if answer else None, output[0] if output else None)
+        expected_at = answer.start() if answer else len(expected.rstrip())
+        actual_at = output.start() if output else len(actual.rstrip())
+        line = actual.count(b"\n", 0, actual_at) + 1
+        message = _describe(line, answer[0] if answer else None, output[0] if output else None)
+        return Difference(message, expected_at, actual_at)
     return None
 
 
@@ -108,13 +126,24 @@ def _trimmed_lines(text: bytes) -> list[bytes]:
     return [line.rstrip() for line in text.rstrip().splitlines()]
 
 
-def _compare_lines(wanted: list[bytes], given: list[bytes]) -> str | None:
-    pairs = enumerate(zip_longest(wanted, given), start=1)
-    return next((_difference(line, want, got) for line, (want, got) in pairs if want != got), None)
+def _compare_lines(expected: bytes, actual: bytes, *, exactly: bool) -> Difference | None:
+    split = partial(bytes.splitlines, keepends=True) if exactly else _trimmed_lines
+    for index, (want, got) in enumerate(zip_longest(split(expected), split(actual))):
+        if want != got:
+            offsets = (
+                sum(map(len, text.splitlines(keepends=True)[:index])) + _shared_bytes(want, got)
+                for text in (expected, actual)
+            )
+            return Difference(_describe(index + 1, want, got), *offsets)
+    return None
 
 
-def _difference(line: int, expected: bytes | None, actual: bytes | None) -> str:
-    shared = len(os.path.commonprefix([expected or b"", actual or b""]))  # noqa: RUF071 (these are not paths)
+def _shared_bytes(expected: bytes | None, actual: bytes | None) -> int:
+    return len(os.path.commonprefix([expected or b"", actual or b""]))  # noqa: RUF071 (these are not paths)
+
+
+def _describe(line: int, expected: bytes | None, actual: bytes | None) -> str:
+    shared = _shared_bytes(expected, actual)
     start = shared - _QUOTED_BYTES // 2 if shared >= _QUOTED_BYTES else 0
 
     def quote(text: bytes | None) -> str:

@@ -39,7 +39,7 @@ def files_under(folder: Path, *, follow_links: bool = False) -> list[Path]:
         if not enter or real in above or not os.access(path, os.R_OK | os.X_OK):
             found.append(path)
             return
-        for name in sorted(os.listdir(path), key=_natural):
+        for name in sorted(os.listdir(path), key=natural_order):
             if not name.startswith(".") and name not in _CLUTTER:
                 visit(path / name, above | {real})
 
@@ -48,6 +48,7 @@ def files_under(folder: Path, *, follow_links: bool = False) -> list[Path]:
     return found
 
 
-def _natural(name: str) -> tuple[list[str | int], str]:
-    parts = re.split(r"([0-9]+)", name.casefold())
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A key that sorts `2` before `10`."""
+    parts = re.split(r"([0-9]{1,18})", name.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

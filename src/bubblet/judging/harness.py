@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 LIMIT_OUTCOMES = (Outcome.TIME_LIMIT, Outcome.MEMORY_LIMIT, Outcome.OUTPUT_LIMIT)
 _MARSHAL = 4  # a version that every supported interpreter reads. Only our own arguments go this way, inwards
 _OLDEST_PYTHON = (3, 10)
-_VERDICTS = frozenset(Verdict)
+_VERDICTS = frozenset(Verdict) - {Verdict.JUDGE_ERROR}
 _SHARED = ("trial", "wire", "channel", "guard", "bridge", "reading", "runners")  # each after those it imports
 _MODULES = {"harness": (*_SHARED, "script", "harness"), "suite": (*_SHARED, "suite")}
 

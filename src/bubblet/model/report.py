@@ -30,6 +30,7 @@ class Verdict(StrEnum):
     MEMORY_LIMIT = "memory_limit"
     OUTPUT_LIMIT = "output_limit"
     SKIPPED = "skipped"
+    JUDGE_ERROR = "judge_error"  # the problem's own checker failed, so nobody knows
 
 
 @dataclass(frozen=True)

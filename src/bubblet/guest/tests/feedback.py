@@ -1,4 +1,4 @@
-"""Runs a Python checker with its feedback sent to standard error, since some hosts let it write no file."""
+"""Runs a Python checker on a host that may let it write no file. Its message then goes to standard error."""
 
 from __future__ import annotations
 
@@ -15,9 +15,13 @@ def run_checker(source: bytes) -> None:
     real_open = open
 
     def diverted_open(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(file, int) and os.path.dirname(os.path.abspath(file)) == folder:
-            file = os.dup(2) if os.path.basename(file) == "judgemessage.txt" else os.devnull
-        return real_open(file, mode, *args, **kwargs)
+        try:
+            return real_open(file, mode, *args, **kwargs)
+        except OSError:
+            where, name = os.path.split(os.path.abspath(file))
+            if where != folder or name.startswith("score"):  # a score that is lost must be an error
+                raise
+        return real_open(os.dup(2) if name == "judgemessage.txt" else os.devnull, mode, *args, **kwargs)
 
     builtins.open = io.open = diverted_open
     exec(compile(source, "checker.py", "exec", dont_inherit=True), vars(sys.modules["__main__"]))

@@ -1,0 +1,109 @@
+"""Judging a program by what it prints: by comparison with the answer, or by a checker."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+
+from bubblet.grading.excerpts import around
+from bubblet.grading.grades import GradedCase
+from bubblet.grading.judges.judgement import Judgement, graded, ruled
+from bubblet.grading.problem import Problem, ProblemCase
+from bubblet.grading.prompts import prompt_pattern
+from bubblet.judging.backend import Backend
+from bubblet.judging.checker import Check, CompiledChecker, Ruling
+from bubblet.judging.comparison import answered, failed, find_difference
+from bubblet.judging.failures import with_syntax_errors
+from bubblet.judging.futures import then
+from bubblet.model import Case, Input, Outcome, Report, Verdict
+from bubblet.projects.entry import Project
+from bubblet.projects.sources import family_of
+
+PROMPT_HINT = "the output holds the program's prompts; --ignore-prompts leaves them out"
+
+_Prompts = re.Pattern[bytes] | None
+
+
+class OutputJudge:
+    """Runs a program on each case. The answers stay here, or go to the checker's own sandbox."""
+
+    def __init__(self, backend: Backend, problem: Problem, *, stop_early: bool, ignore_prompts: bool) -> None:
+        self._backend = backend
+        self._problem = problem
+        self._stop_early = stop_early
+        self._ignore_prompts = ignore_prompts
+        self._checker = problem.checker and CompiledChecker(backend, problem.checker)
+        # Groups share cases, and the format lets a judge run each once.
+        shares = problem.scoring is not None and not stop_early
+        places: dict[object, int] = {}
+        self._inputs: list[Input] = []
+        self._places: list[int] = []
+        for index, case in enumerate(problem.cases):
+            key = (case.input, *case.args) if shares and not case.files else index
+            self._places.append(places.setdefault(key, len(places)))
+            if len(places) > len(self._inputs):
+                self._inputs.append(Input(case.input, case.args, case.files))
+
+    def submit(self, project: Project) -> Future[Judgement]:
+        family = family_of(project.entry)
+        prompts = prompt_pattern(text for path, text in project.files.items() if family_of(path) == family)
+        future = self._backend.submit(
+            **project.arguments(silent_input=self._ignore_prompts),
+            inputs=self._inputs,
+            limits=self._problem.limits,
+            collect=[self._problem.output_file] if self._problem.output_file else [],
+            stop_when=partial(self._fails, prompts) if self._stop_early else None,
+        )
+        return then(future, partial(self._judge, prompts))
+
+    def _fails(self, prompts: _Prompts, index: int, case: Case) -> bool:
+        if self._checker:
+            return case.outcome != Outcome.OK
+        return self._compared(prompts, self._problem.cases[index], case).case.verdict != Verdict.ACCEPTED
+
+    def _judge(self, prompts: _Prompts, report: Report) -> Judgement | Future[Judgement]:
+        report = with_syntax_errors(report)
+        pairs = [
+            (spec, report.cases[place]) for spec, place in zip(self._problem.cases, self._places, strict=True)
+        ]
+        ran = [(spec, self._with_output(case)) for spec, case in pairs if case.outcome == Outcome.OK]
+        if not (self._checker and ran):
+            return Judgement(
+                report.language, report.compile, [self._compared(prompts, *pair) for pair in pairs]
+            )
+
+        def merge(rulings: Sequence[Ruling]) -> Judgement:
+            said = (ruled(self._problem, *pair, ruling) for pair, ruling in zip(ran, rulings, strict=True))
+            cases = [next(said) if c.outcome == Outcome.OK else graded(spec, failed(c)) for spec, c in pairs]
+            prompted = prompts and any(
+                each.case.verdict == Verdict.WRONG_ANSWER and prompts.match(each.case.stdout)
+                for each in cases
+            )
+            notes = [PROMPT_HINT] if prompted and not self._ignore_prompts else []
+            return Judgement(report.language, report.compile, cases, notes)
+
+        strip = partial(prompts.sub, b"") if prompts and self._ignore_prompts else bytes
+        checks = [Check(s.name, s.input, s.answer, strip(case.stdout), s.checker_args) for s, case in ran]
+        return then(self._checker.rule(checks), merge)
+
+    def _with_output(self, case: Case) -> Case:
+        name = self._problem.output_file
+        return replace(case, stdout=case.files.get(name, b""), files={}) if name else case
+
+    def _compared(self, prompts: _Prompts, spec: ProblemCase, case: Case) -> GradedCase:
+        if case.outcome != Outcome.OK:
+            return graded(spec, failed(case))
+        case = self._with_output(case)
+        output, hint = case.stdout, ""
+        difference = find_difference(spec.answer, output, spec.comparison)
+        if difference and prompts and (bare := prompts.sub(b"", output)) != output:
+            remaining = find_difference(spec.answer, bare, spec.comparison)
+            if self._ignore_prompts:
+                output, difference = bare, remaining
+            elif remaining is None:
+                hint = f" ({PROMPT_HINT})"
+        if difference is None:
+            return graded(spec, answered(case, None))
+        context = (around(spec.answer, difference.expected_at), around(output, difference.actual_at))
+        return GradedCase(spec.name, answered(case, difference.message + hint), context=context)

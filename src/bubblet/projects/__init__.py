@@ -1,0 +1,1 @@
+"""From a folder, an archive or a notebook to a program that can be submitted."""
