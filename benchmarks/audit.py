@@ -13,7 +13,7 @@ import time
 
 from benchmarks.peers import bubblewrap_command
 from bubblet.audit.decoys import secret_places
-from bubblet.runner.hierarchy import own_cgroups
+from bubblet.engine.host.hierarchy import own_cgroups
 
 BUBBLEWRAP = shlex.join(bubblewrap_command("{}", "/usr/bin/python3", "/w"))
 COLUMNS = {

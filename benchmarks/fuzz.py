@@ -16,12 +16,12 @@ import atheris
 import numpy
 
 with atheris.instrument_imports(include=["bubblet"]):
-    from bubblet.confine import wire
+    from bubblet.engine.confine import wire
+    from bubblet.engine.supervise.forkserver import fields_of
     from bubblet.guest.tests.wire import Codec
     from bubblet.judging.comparison import compare
     from bubblet.model.comparison import Comparison
     from bubblet.model.errors import SandboxError
-    from bubblet.runner.forkserver import fields_of
 
 VALUES = [
     *(None, True, 1 << 70, -0.5, 2j, "text", b"\xff", bytearray(2), int, range(3), slice(1, 2), (1, [2])),

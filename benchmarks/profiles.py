@@ -9,8 +9,8 @@ import time
 from contextlib import ExitStack
 
 from bubblet import Case, Limits, Runner
+from bubblet.engine.policy.profiles import PROFILES
 from bubblet.model import MIB
-from bubblet.policy.profiles import PROFILES
 
 ROUNDS, SUBMISSIONS, TARGET = 7, 400, 0.7
 ADD = "print(sum(map(int, input().split())))"

@@ -24,7 +24,7 @@ from bubblet.audit.examiner import examiner
 from bubblet.audit.probes import PROBES
 from bubblet.audit.walls import runner_walls
 from bubblet.judging.futures import in_order
-from bubblet.policy.inventory import ITEMS
+from bubblet.model.items import ITEMS
 from bubblet.service.tokens import add_token
 
 HOUR = 36_000

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from bubblet import Limits, Runner
-from bubblet.confine.cgroups import CgroupV2
-from bubblet.runner.hierarchy import own_cgroups
+from bubblet.engine.host.cgroups import CgroupV2
+from bubblet.engine.host.hierarchy import own_cgroups
 
 MIB = 1 << 20
 LIMITS = Limits(cpu_seconds=300, memory_bytes=48 * MIB, processes=4)
@@ -20,7 +20,7 @@ def runner():
 
 
 def test_cases_live_beside_the_supervisor_in_a_delegated_unit(runner):
-    leaf, home = Path(own_cgroups()[""]), Path(runner._host.cgroup_homes["memory"])
+    leaf, home = Path(own_cgroups()[""]), Path(runner._engine.cgroup_homes["memory"])
     assert runner.run("pass", limits=LIMITS).ok
 
     assert (leaf.name, leaf.parent) == ("bubblet-supervisor", home.parent)
@@ -37,7 +37,7 @@ def test_a_case_is_not_given_the_peak_or_the_kill_of_the_one_before(runner):
 
 
 def test_a_case_cannot_lift_its_own_limit(runner):
-    home = runner._host.cgroup_homes["memory"]
+    home = runner._engine.cgroup_homes["memory"]
     source = f"import glob; print(len(glob.glob({home!r} + '/*/memory.max')))"
 
     assert len(list(Path(home).glob("*/memory.max"))) == 1
@@ -48,7 +48,7 @@ def test_a_kernel_without_memory_peak_still_limits_and_reports(monkeypatch):
     monkeypatch.setattr(CgroupV2, "_PEAK", "memory.not-before-5.19")
     with Runner(slots=1, profile="full") as runner:
         fits, killed = runner.run(HOLD, ["20", "96"], limits=LIMITS).cases
-        home = Path(runner._host.cgroup_homes["memory"])
+        home = Path(runner._engine.cgroup_homes["memory"])
 
     assert (fits.outcome, killed.outcome) == ("ok", "memory_limit")
     assert fits.memory_bytes > 20 * MIB

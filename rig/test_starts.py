@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 
 import pytest
 
-from bubblet.confine.landlock import landlock_abi
+from bubblet.engine.confine.landlock import landlock_abi
 from rig.guest import HOSTS, SERVICE, command_on
 
 REPORT = """
@@ -16,7 +16,7 @@ with bubblet.Runner(slots=1) as runner:
     limits = bubblet.Limits(cpu_seconds=300, memory_bytes=24 << 20)
     cases = runner.run("held = b'x' * (int(input()) << 20)", ["128", "1"], limits=limits).cases
     cgroup = pathlib.Path("/proc/self/cgroup").read_text().strip()
-    print(json.dumps([runner.profile, [c.outcome for c in cases], cgroup, runner._host.passed_over]))
+    print(json.dumps([runner.profile, [c.outcome for c in cases], cgroup, runner._engine.passed_over]))
 """
 USER_SCOPE = "systemd-run --quiet --user --scope"
 

@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bubblet.client import AuthenticationError, Client, NotFoundError, UnavailableError
     from bubblet.model import Case, Input, Limits, Outcome, Report, Verdict
+    from bubblet.model.attempts import Attempt, Trace
     from bubblet.model.errors import BubbletError, HostError, InputError, LanguageError, SandboxError
-    from bubblet.runner import Census, Program, Runner, run
-    from bubblet.runner.sandbox import Attempt, Sandbox, Trace
+    from bubblet.model.program import Program
+    from bubblet.runner import Census, Runner, run
+    from bubblet.runner.sandbox import Sandbox
 
 _HOMES = {
     "model.errors": ("BubbletError", "HostError", "InputError", "LanguageError", "SandboxError"),
     "model": ("Case", "Input", "Limits", "Outcome", "Report", "Verdict"),
+    "model.attempts": ("Attempt", "Trace"),
+    "model.program": ("Program",),
     "client": ("AuthenticationError", "Client", "NotFoundError", "UnavailableError"),
-    "runner": ("Census", "Program", "Runner", "run"),
-    "runner.sandbox": ("Attempt", "Sandbox", "Trace"),
+    "runner": ("Census", "Runner", "run"),
+    "runner.sandbox": ("Sandbox",),
 }
 
 __all__ = [

@@ -1,6 +1,7 @@
 """The compiled seccomp programs, evaluated for every call. What must be shut is listed here, not imported."""
 
 import errno
+import operator
 import os
 import socket
 import subprocess
@@ -8,10 +9,10 @@ import subprocess
 import pyseccomp
 import pytest
 
-from bubblet.confine.wire import OWN_PID, REPORT_FD
-from bubblet.policy import syscalls
-from bubblet.policy.bpf import compile_filters
-from bubblet.policy.profiles import PROFILES
+from bubblet.engine.confine.wire import OWN_PID, REPORT_FD
+from bubblet.engine.policy import profiles
+from bubblet.engine.policy.bpf import compile_filters
+from bubblet.engine.policy.profiles import PROFILES
 from tests.audit.seccomp_machine import ALLOW, ERRNO, KILL_PROCESS, NOTIFY, answer, decode
 from tests.conftest import need
 
@@ -30,6 +31,7 @@ X32_BIT = 0x40000000
 EVERY_NUMBER = range(1024)
 ONES = 2**64 - 1
 PASSES = (ALLOW, NOTIFY)
+TESTS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
 
 SHUT_EVERYWHERE = """
     ptrace process_vm_readv process_vm_writev process_madvise pidfd_getfd kcmp perf_event_open bpf userfaultfd
@@ -49,10 +51,11 @@ SHUT_WITHOUT_NAMESPACES = """
 class Filters:
     """All that a program of one profile runs under, in the order of loading."""
 
-    def __init__(self, profile, recorded):
-        self.profile, self.recorded = PROFILES[profile], recorded
-        groups = syscalls.filters(self.profile, recorded=recorded)
-        order = ("allow-list", "guards", "record", "case")
+    def __init__(self, profile, recorded, loopback=False):
+        self.profile, self.ip_sockets = PROFILES[profile], recorded or loopback
+        self.cgroups, self.namespaces = profile == "full", profile in ("full", "namespaces")
+        groups = profiles.filters(self.profile, ip_sockets=self.ip_sockets, recorded=recorded)
+        order = ("allow-list", "guards", "record" if recorded else "case")
         self.groups = [groups[name] for name in order]
         programs = compile_filters(groups)
         self.programs = [decode(programs[name]) for name in order if programs[name]]
@@ -70,7 +73,7 @@ class Filters:
 
         def holds(condition):
             value = arguments[condition.argument] & (ONES if condition.mask is None else condition.mask)
-            return (value == condition.value) == condition.equal
+            return TESTS[condition.test](value, condition.value)
 
         actions = {
             group.action
@@ -105,11 +108,12 @@ def name_of(number):
     params=[
         ("full", False),
         ("full", True),
+        ("full", False, True),
         ("namespaces", False),
         ("namespaces", True),
         ("single-process", False),
     ],
-    ids=lambda each: each[0] + "-recorded" * each[1],
+    ids=lambda each: each[0] + "-recorded" * each[1] + "-loopback" * (len(each) > 2),
 )
 def filters(request):
     return Filters(*request.param)
@@ -143,14 +147,14 @@ def test_every_x32_call_kills(filters):
 
 
 def test_dangerous_calls_are_shut_whatever_their_arguments(filters):
-    shut = SHUT_EVERYWHERE + SHUT_WITHOUT_CGROUPS * (not filters.profile.cgroups)
-    shut += SHUT_WITHOUT_NAMESPACES * (not filters.profile.namespaces)
+    shut = SHUT_EVERYWHERE + SHUT_WITHOUT_CGROUPS * (not filters.cgroups)
+    shut += SHUT_WITHOUT_NAMESPACES * (not filters.namespaces)
     assert [(c, a) for c in shut for a in filters.telling_arguments(c) if filters.passes(c, *a)] == []
 
 
-def test_only_unix_sockets_can_be_made_but_in_the_lab(filters):
-    expected = {socket.AF_UNIX} if filters.profile.namespaces else set()
-    expected |= {socket.AF_INET, socket.AF_INET6} if filters.recorded else set()
+def test_only_unix_sockets_can_be_made_but_in_a_network_of_its_own(filters):
+    expected = {socket.AF_UNIX} if filters.namespaces else set()
+    expected |= {socket.AF_INET, socket.AF_INET6} if filters.ip_sockets else set()
     assert {family for family in range(64) if filters.passes("socket", family, 1)} == expected
     assert not any(filters.passes("socket", 1 << 32 | family, 1) for family in set(range(64)) - expected)
     assert {family for family in range(64) if filters.passes("socketpair", family, 1)} == {socket.AF_UNIX}
@@ -158,7 +162,7 @@ def test_only_unix_sockets_can_be_made_but_in_the_lab(filters):
 
 def test_clone_makes_no_namespace(filters):
     sigchld = 17
-    assert filters.passes("clone", sigchld) == filters.profile.namespaces
+    assert filters.passes("clone", sigchld) == filters.namespaces
     for flag in (0x20000, 0x2000000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000):
         assert not filters.passes("clone", sigchld | flag)
 
@@ -183,10 +187,9 @@ def test_a_single_process_aims_only_at_itself(upper):
     assert not filters.passes("socketpair", socket.AF_UNIX, upper | socket.SOCK_DGRAM)
 
 
-def test_no_program_can_own_the_descriptor_that_the_filters_exempt(runner):
-    (case,) = runner.run("import resource; print(resource.getrlimit(resource.RLIMIT_NOFILE)[1])").cases
-    assert int(case.stdout) <= REPORT_FD
-    assert all(profile.open_files <= REPORT_FD for profile in PROFILES.values())
+def test_no_program_can_own_the_descriptor_that_may_send_descriptors():
+    guarded = [profile for profile in PROFILES.values() if profile.view is profiles.HOST_PATHS]
+    assert guarded and all(profile.open_files <= REPORT_FD for profile in guarded)
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the instruction is x86's")

@@ -11,7 +11,7 @@ import pytest
 from bubblet.audit import audit
 from bubblet.audit.probes import PROBES
 from bubblet.model import MIB, Limits
-from bubblet.policy.inventory import ITEMS
+from bubblet.model.items import ITEMS
 from bubblet.runner import Runner
 from bubblet.runner.sandbox import Sandbox
 from tests.audit.traces import Traces

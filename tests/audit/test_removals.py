@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from bubblet.confine.landlock import landlock_abi
+from bubblet.engine.confine.landlock import landlock_abi
 from tests.audit.weakening import REMOVALS, run_weakened
 from tests.conftest import need
 

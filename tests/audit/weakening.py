@@ -30,73 +30,80 @@ def assign(module, name, value):
 
 def without_rlimit(name):
     return wrap(
-        "policy/rlimits", "rlimits", f"return [r for r in original(*a, **kw) if r[0] != resource.{name}]"
+        "engine/policy/rlimits",
+        "rlimits",
+        f"return [r for r in original(*a, **kw) if r[0] != resource.{name}]",
     )
 
 
 def changed_root(change):
-    return wrap("policy/mounts", "root_of", f"root, links = original(*a, **kw)\n{change}\nreturn root, links")
+    return wrap(
+        "engine/policy/mounts", "root_of", f"root, links = original(*a, **kw)\n{change}\nreturn root, links"
+    )
 
 
 def _without_option(name):
-    kept = f"o for o in original(*a, **kw).split(',') if not o.startswith('{name}=')"
-    return wrap("policy/rlimits", "tmpfs_options", f"return ','.join({kept})")
+    kept = f"o for o in original.fget(*a).split(',') if not o.startswith('{name}=')"
+    module, text = wrap("engine/policy/rlimits", "Room.tmpfs_options", f"return ','.join({kept})")
+    return module, f"{text}\nRoom.tmpfs_options = property(_weakened)"
 
 
 REMOVALS = {
-    "landlock": [skip("confine/landlock", "restrict_paths")],
-    "allow-list": [skip("confine/launcher", "inherit_filters")],
-    "case-filter": [skip("confine/case", "filter_syscalls")],
-    "inert-locks": [skip("confine/launcher", "disarm_locks")],
+    "landlock": [skip("engine/confine/landlock", "restrict_paths")],
+    "allow-list": [skip("engine/confine/launcher", "inherit_filters")],
+    "case-filter": [skip("engine/confine/case", "filter_syscalls", "[os.pipe()[0]]")],
+    "inert-locks": [skip("engine/confine/launcher", "disarm_locks")],
     # HOME is an empty folder of the test's. The rest of the host stays out of sight.
     "hidden-host": [changed_root("root['mounts'][os.environ['HOME']] = (os.environ['HOME'], False)")],
-    "overlay": [wrap("confine/root", "_expose", "return original(*a[:2], False)")],
-    "read-only": [assign("confine/root", "_READ_ONLY", "k.MOUNT_ATTR_NOSUID")],
+    "overlay": [wrap("engine/confine/root", "_expose", "return original(*a[:2], False)")],
+    "read-only": [assign("engine/confine/root", "_READ_ONLY", "k.MOUNT_ATTR_NOSUID")],
     "fresh-shm": [changed_root("del root['links']['/dev/shm']; root['volumes']['/dev/shm'] = 'mode=777'")],
     # The server would wait for the namespace to have no sockets, which a shared one always has.
     "network-namespace": [
-        assign("confine/kernel", "CLONE_NEWNET", 0),
-        skip("confine/server", "_Server.collect_sockets"),
+        assign("engine/confine/kernel", "CLONE_NEWNET", 0),
+        skip("engine/confine/server", "_Server.collect_sockets"),
     ],
-    "ipc-namespace": [assign("confine/kernel", "CLONE_NEWIPC", 0)],
-    "case-pid-namespace": [skip("confine/server", "_Server.start_init", 0)],
+    "ipc-namespace": [assign("engine/confine/kernel", "CLONE_NEWIPC", 0)],
+    "case-pid-namespace": [skip("engine/confine/server", "_Server.start_init", 0)],
     "pid-namespaces": [
-        skip("confine/server", "_Server.start_init", 0),
-        skip("confine/launcher", "become_init"),
+        skip("engine/confine/server", "_Server.start_init", 0),
+        skip("engine/confine/launcher", "become_init"),
     ],
-    "own-uid": [wrap("confine/case", "drop_privileges", "original(0x7000_0000)")],
-    "no-privileges": [skip("confine/case", "drop_privileges")],
-    "no-new-privileges": [skip("confine/launcher", "forbid_new_privileges")],
+    "own-uid": [skip("engine/policy/policy", "_own_uid", 0x7000_0000)],
+    "no-privileges": [skip("engine/confine/case", "drop_privileges")],
+    "no-new-privileges": [skip("engine/confine/launcher", "forbid_new_privileges")],
     "clean-environment": [
-        wrap("policy/policy", "Policy._environment", "return dict(os.environ) | original(*a, **kw)")
+        wrap("engine/policy/policy", "Policy.environment", "return dict(os.environ) | original(*a, **kw)")
     ],
     "closed-descriptors": [
         wrap(
-            "confine/case",
+            "engine/confine/case",
             "close_descriptors",
             "[os.dup2(fd, number) for number, fd in enumerate(kw['keep'])]",
         )
     ],
     "ignorant-server": [
         wrap(
-            "confine/server",
+            "engine/confine/server",
             "_Server.run_case",
-            "vars(a[0]).setdefault('read', []).append(os.pread(a[2][a[1]], 65536, 0))\n"
+            "vars(a[0]).setdefault('read', []).append(os.pread(a[1][a[2]], 65536, 0))\n"
             "return original(*a, **kw)",
         )
     ],
-    "socket-collection": [skip("confine/server", "_Server.collect_sockets")],
+    "socket-collection": [skip("engine/confine/server", "_Server.collect_sockets")],
     "scratch-size": [_without_option("size")],
     "scratch-inodes": [_without_option("nr_inodes")],
-    "output-cap": [wrap("runner/streams", "Stream.__init__", "original(a[0], 1 << 20, *a[2:], **kw)")],
-    "pids-max": [wrap("confine/cgroups", "Cgroup.begin", "return original(a[0], a[1], 4096)")],
-    "memory-limit": [wrap("confine/cgroups", "Cgroup.begin", "return original(a[0], 1 << 30, a[2])")],
-    "cpu-account": [
-        skip("confine/cgroups", "Cgroup.cpu_seconds", 0),
-        skip("runner/procfs", "Processes.cpu_seconds", 0),
+    "output-cap": [
+        wrap("engine/supervise/streams", "Stream.__init__", "original(a[0], 1 << 20, *a[2:], **kw)")
     ],
-    "memory-account": [skip("runner/procfs", "Processes.memory_bytes", 0)],
-    "wall-clock": [skip("runner/execution", "_Execution._out_of_wall_time", False)],
+    "pids-max": [wrap("engine/host/cgroups", "Cgroup.begin", "return original(a[0], a[1], 4096)")],
+    "memory-limit": [wrap("engine/host/cgroups", "Cgroup.begin", "return original(a[0], 1 << 30, a[2])")],
+    "cpu-account": [
+        skip("engine/host/cgroups", "Cgroup.cpu_seconds", 0),
+        skip("engine/supervise/procfs", "Processes.cpu_seconds", 0),
+    ],
+    "memory-account": [skip("engine/supervise/procfs", "Processes.memory_bytes", 0)],
+    "wall-clock": [skip("engine/supervise/clock", "WallClock.own_seconds", 0)],
     "rlimit-nproc": [without_rlimit("RLIMIT_NPROC")],
     "rlimit-cpu": [without_rlimit("RLIMIT_CPU")],
     "rlimit-as": [without_rlimit("RLIMIT_AS")],

@@ -11,7 +11,7 @@ import tracemalloc
 import pytest
 
 from bubblet import HostError, Limits, Runner
-from bubblet.runner.java import source_name
+from bubblet.languages.java import source_name
 from tests.confinement.conftest import SLOWDOWN, eventually, named, new_name, take_name, unconfined
 from tests.conftest import need
 

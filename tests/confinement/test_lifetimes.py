@@ -30,7 +30,7 @@ def claims(pid):
 
 
 def keepers(runner):
-    return [server.keeper.pid for cell in runner._host.cells for server in cell.servers.values()]
+    return [server.keeper.pid for cell in runner._engine.boxes for server in cell.servers.values()]
 
 
 def test_closing_leaves_no_process_descriptor_mount_or_cgroup():

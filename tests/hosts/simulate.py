@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import pyseccomp as seccomp
 
-from bubblet.confine import kernel as k
+from bubblet.engine.confine import kernel as k
 
 USER = 61234
 """Who root becomes. Like many a container's user, it has no name."""

@@ -9,7 +9,7 @@ from tests.hosts import same_user
 both = pytest.mark.parametrize("host", ["docker", "docker-root"])
 CANARIES = Path(same_user.__file__).read_text()
 # From ABI 6 Landlock stops signals too, which would hide a gap in the filter on every older kernel.
-OLDEST_LANDLOCK = "import bubblet.runner.host as host; host.landlock_abi = lambda: 3\n"
+OLDEST_LANDLOCK = "import bubblet.engine.opening as opening; opening.landlock_abi = lambda: 3\n"
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ import bubblet, json, os, pathlib, select, time
 with bubblet.Runner(slots=1) as runner:
     source = "import os; os.execv('/bin/sleep', ['sleep', '30'])"
     future = runner.submit(source, limits=bubblet.Limits(wall_seconds=60))
-    (server,) = (server.keeper.pid for server in runner._host.cells[0].servers.values())
+    (server,) = (server.keeper.pid for server in runner._engine.boxes[0].servers.values())
     children = pathlib.Path(f"/proc/{server}/task/{server}/children")
     while not (pid := children.read_text().strip()) or open(f"/proc/{pid}/comm").read() != "sleep\\n":
         time.sleep(0.01)

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bubblet import Case, InputError, Limits, Outcome
+from bubblet.languages.builtin import BUILT_IN
+from bubblet.languages.declarations import read_languages
+from bubblet.languages.java import source_name
 from bubblet.model.files import relative_path
 from bubblet.model.text import parse_size, printable
-from bubblet.policy.declarations import read_languages
-from bubblet.policy.languages import BUILT_IN
-from bubblet.runner.java import source_name
 from tests.conftest import ROOT
 
 KNOWN = {language.name: language for language in BUILT_IN}

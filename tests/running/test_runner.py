@@ -10,7 +10,7 @@ import pytest
 
 import bubblet
 from bubblet import Input, InputError, LanguageError, Limits, Runner
-from bubblet.policy.languages import BUILT_IN
+from bubblet.languages.builtin import BUILT_IN
 from tests.conftest import need
 
 MIB = 1 << 20

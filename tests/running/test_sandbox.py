@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bubblet import Attempt, InputError, Limits, Sandbox
-from bubblet.runner.recorder import MOST_ATTEMPTS
+from bubblet.runner.attempts import MOST_ATTEMPTS
 from tests.confinement.conftest import eventually, named, new_name, take_name
 
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from bubblet.audit import decoys, remedies
 from bubblet.audit.results import Audit, ItemResult, Price, ProbeResult, Status
+from bubblet.engine.policy.profiles import PROFILES
 from bubblet.model import MIB, Limits
 from bubblet.model.errors import HostError, InputError, SandboxError
-from bubblet.policy.inventory import ITEMS, Item
-from bubblet.policy.profiles import PROFILES
+from bubblet.model.items import ITEMS, Item
 
 if TYPE_CHECKING:
     from bubblet.audit.walls import Wall

@@ -7,16 +7,16 @@ import tempfile
 from pathlib import Path
 
 from bubblet.audit.results import Price
+from bubblet.engine.policy.profiles import CGROUP, ONE_THREAD, READ_ONLY_FOLDER, Profile
 from bubblet.model import Limits
 from bubblet.model.text import format_size
-from bubblet.policy.profiles import Profile
 
 
 def prices(profile: Profile, slots: int, memory_budget_bytes: int, limits: Limits) -> dict[str, Price]:
     """A price for each of the four spending items, with every slot at `limits`."""
     return {
-        "fill-disk": _disk(slots, limits.disk_bytes if profile.namespaces else 0),
-        "spawn-processes": _processes(slots, limits.processes if profile.namespaces else 1),
+        "fill-disk": _disk(slots, limits.disk_bytes if profile.scratch is not READ_ONLY_FOLDER else 0),
+        "spawn-processes": _processes(slots, limits.processes if profile.counting is not ONE_THREAD else 1),
         "spin-cpu": _cpu(slots, limits),
         "exhaust-memory": _memory(profile, slots, memory_budget_bytes, limits),
     }
@@ -54,6 +54,6 @@ def _memory(profile: Profile, slots: int, budget_bytes: int, limits: Limits) -> 
         f"{slots} x {format_size(limits.memory_bytes)} = {format_size(asked)}{capped} "
         f"of the host's {format_size(host)}"
     )
-    if not profile.cgroups:
+    if profile.metering is not CGROUP:
         summary += ", and what a case can add before the next measurement stops it"
     return Price(worst, host, "bytes", worst < host, summary)

@@ -17,6 +17,7 @@ _FILTERS = {
     "guards": "Narrowed further",
     "locks": "Narrowed where an inode is shared with other sandboxes",
     "case": "Closed before the program starts",
+    "loopback": "Added for a submission that asks for loopback",
 }
 
 

@@ -10,9 +10,9 @@ from bubblet.cli.options import json_option, limit_options, print_json, runner_o
 from bubblet.cli.results import show_report
 from bubblet.model import MIB, Limits
 from bubblet.model.errors import InputError
+from bubblet.model.submission import LARGEST_SOURCE_BYTES
 from bubblet.model.text import format_size
 from bubblet.runner import Runner
-from bubblet.runner.programs import LARGEST_SOURCE_BYTES
 
 _LARGEST_INPUT_BYTES = 1024 * MIB
 

@@ -100,7 +100,7 @@ def submit_joined(
     runner: Backend, tests: Call, solution: Call, limits: Limits, group: str = ""
 ) -> Future[Transcript]:
     """Run the tests' program, which reports, and the solution's in another sandbox."""
-    from bubblet.runner.pair import Peer, submit_pair
+    from bubblet.runner.joined import Peer, submit_pair
 
     local, token = _local(runner), os.urandom(16).hex()
 

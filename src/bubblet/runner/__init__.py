@@ -1,16 +1,7 @@
-"""Running submissions: slots, compiling once, N cases, and the long-lived `Sandbox`."""
+"""The slots, and three uses of the engine: a batch of cases, two joined programs, a Sandbox."""
 
-import sys
-
-from bubblet.model.errors import HostError
-
-if sys.platform != "linux":
-    raise HostError(
-        "running programs needs Linux; from here, use bubblet.Client with `bubblet serve` on a Linux host"
-    )
-
+from bubblet.model.program import Program
 from bubblet.runner.census import Census
-from bubblet.runner.programs import Program
 from bubblet.runner.runner import Runner, run
 
 __all__ = ["Census", "Program", "Runner", "run"]

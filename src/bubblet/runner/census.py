@@ -4,8 +4,8 @@ import glob
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bubblet.runner.host import Host
-from bubblet.runner.procfs import read_text
+from bubblet.engine.host.features import read_text
+from bubblet.engine.opening import Engine
 
 
 @dataclass(frozen=True)
@@ -18,19 +18,18 @@ class Census:
     running_cases: int
 
 
-def take_census(host: Host) -> Census:
+def take_census(engine: Engine) -> Census:
     """Processes and cgroups are counted from the kernel, so one that we had lost track of would show."""
-    cells = list(host.cells)
-    members = (
-        glob.glob(f"{glob.escape(host.cgroup_homes['pids'])}/*/cgroup.procs") if host.cgroup_homes else []
-    )
-    if host.cgroup_homes:
-        processes = sum(len(_words(path)) for path in members)
-    else:
-        ours = 2 * host.policy.profile.namespaces  # beneath a keeper: the server, and a running case's init
-        keepers = [str(server.keeper.pid) for cell in cells for server in list(cell.servers.values())]
-        processes = sum(max(len(list(_descendants(keeper))) - ours, 0) for keeper in keepers)
-    return Census(processes, len(members), sum(c.scratch_bytes for c in cells), sum(c.busy for c in cells))
+    boxes, homes = list(engine.boxes), engine.cgroup_homes
+    members = glob.glob(f"{glob.escape(homes['pids'])}/*/cgroup.procs") if homes else []
+    processes = sum(len(_words(path)) for path in members)
+    for box in () if homes else boxes:
+        for template, server in list(box.servers.items()):
+            # Beneath a keeper: a warm server's second keeper, the server, and a running case's init.
+            ours = (2 + bool(template.python)) * engine.policy.own_root
+            processes += max(len(list(_descendants(str(server.keeper.pid)))) - ours, 0)
+    scratch_bytes = sum(box.scratch.used_bytes for box in boxes)
+    return Census(processes, len(members), scratch_bytes, sum(box.busy for box in boxes))
 
 
 def _descendants(pid: str) -> Iterator[str]:

@@ -6,16 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, Self, TypeVar
 
-from bubblet.model import Case, Input, Limits, Report
+from bubblet.engine.host.hierarchy import memory_ceiling_bytes
+from bubblet.engine.policy.jobs import Enclosure
+from bubblet.languages.catalog import Catalog
+from bubblet.languages.programs import COMPILE_LIMITS, prepare
+from bubblet.languages.toolchains import Toolchain
+from bubblet.model import Case, Input, Limits, Report, Submission
 from bubblet.model.errors import BubbletError, InputError, LanguageError
-from bubblet.model.files import relative_path
-from bubblet.policy.policy import Enclosure
+from bubblet.model.program import Program
+from bubblet.runner import recital
+from bubblet.runner.batch import Batch
+from bubblet.runner.capacity import fit_slots
 from bubblet.runner.census import Census, take_census
-from bubblet.runner.hierarchy import memory_ceiling_bytes
-from bubblet.runner.host import open_host
-from bubblet.runner.programs import COMPILE_LIMITS, Program, case_job, prepare
-from bubblet.runner.scheduler import Budget, Scheduler, Work
-from bubblet.runner.submission import Submission
+from bubblet.runner.scheduler import Scheduler, Work
+from bubblet.runner.slots import Budget
 
 T = TypeVar("T")
 _MOST_SLOTS = 1024
@@ -54,8 +58,11 @@ class Runner:
         except InputError as error:
             raise InputError(f"the memory budget would hold no case: {error}") from error
         self._default_limits = Limits(memory_bytes=min(Limits.memory_bytes, self._budget.total_bytes))
-        self._host = open_host(profile=profile, python=python, languages=languages, enclosure=self._enclosure)
-        self._scheduler = Scheduler(self._host, self._slots, self._budget)
+        self._slots, most_servers = fit_slots(self._slots, exactly=slots is not None)
+        self._catalog = Catalog(python, languages)
+        self._engine = self._catalog.open_engine(profile, self._enclosure)
+        self._digest = recital.digest_of(self._engine.policy, self._catalog)
+        self._scheduler = Scheduler(self._engine, self._slots, most_servers, self._budget)
         self._pid = os.getpid()
         self._finalizer = weakref.finalize(self, _close, self._scheduler, self._pid)
 
@@ -66,12 +73,12 @@ class Runner:
     @property
     def profile(self) -> str:
         """The name of the profile in force."""
-        return self._host.policy.profile.name
+        return self._engine.policy.profile.name
 
     @property
     def policy_digest(self) -> str:
         """The digest that `policy` gives and every report carries."""
-        return self._host.policy.digest
+        return self._digest
 
     @property
     def memory_budget_bytes(self) -> int:
@@ -89,36 +96,31 @@ class Runner:
         collect: Sequence[str] = (),
         stop_when: Callable[[int, Case], bool] | None = None,
         group: str = "",
-        _modules: Mapping[
-            str, str
-        ] = {},  # our own source, which the fork server runs and programs can import
+        loopback: bool = False,
+        _modules: Mapping[str, str] = {},  # our own source, which programs can import
     ) -> Future[Report]:
         """Queue a program to run once on each input. Cancelling the future kills it, even once started.
 
         `cold` starts a new interpreter for each Python case. `files` are planted in the working folder,
         and the paths in `collect` are read from it into `Case.files`.
         Once `stop_when(index, case)` is true, later cases are skipped. Slots are shared evenly between
-        groups, and within one `group` submissions start in order.
+        groups, and within one `group` submissions start in order. With `loopback`, each case has a network of
+        its own that holds only localhost.
         """
-        policy, limits = self._host.policy, limits or self._default_limits
-        self._budget.check(limits.memory_bytes)
-        if isinstance(source, Program) and files:
+        program = source if isinstance(source, Program) else None
+        if program and files:
             raise InputError("a compiled program has its files already; give further ones in each Input")
-        if isinstance(collect, str):
-            raise InputError("collect must be a list of paths")
-        paths, trusted = tuple(map(relative_path, collect)), dict(_modules)
-        submission = Submission(
-            policy,
-            source if isinstance(source, Program) else prepare(policy, source, language, files),
+        submission = Submission.parse(
+            b"" if isinstance(source, Program) else source,
             inputs,
-            limits,
-            case_job=lambda program, cases: case_job(
-                policy, program, limits, cold=cold, modules=trusted, collect=paths, cases=cases
-            ),
-            stop_when=stop_when,
-            memory_budget_bytes=self._budget.total_bytes,
+            language=program.language if program else language,
+            limits=limits,
+            cold=cold,
+            loopback=loopback,
+            files=files,
+            collect=collect,
         )
-        return self._queue(submission.work, group)
+        return self._queue(self._batch(submission, program, stop_when, _modules).work, group)
 
     def run(
         self,
@@ -132,6 +134,7 @@ class Runner:
         collect: Sequence[str] = (),
         stop_when: Callable[[int, Case], bool] | None = None,
         group: str = "",
+        loopback: bool = False,
     ) -> Report:
         """`submit`, and wait for the report."""
         future = self.submit(
@@ -144,6 +147,7 @@ class Runner:
             collect=collect,
             stop_when=stop_when,
             group=group,
+            loopback=loopback,
         )
         return _result(future)
 
@@ -151,34 +155,18 @@ class Runner:
         self, source: str | bytes, *, language: str = "python", files: Mapping[str, str | bytes] = {}
     ) -> Program:
         """Compile now, for several later calls of `run` or `submit` to share."""
-        policy, limits = self._host.policy, self._default_limits
-        submission = Submission(
-            policy,
-            prepare(policy, source, language, files),
-            (),
-            limits,
-            case_job=lambda program, _: case_job(policy, program, limits),
-            stop_when=None,
-            memory_budget_bytes=self._budget.total_bytes,
-        )
-        _result(self._queue(submission.work, ""))
-        return submission.program
+        batch = self._batch(Submission.parse(source, (), language=language, files=files))
+        _result(self._queue(batch.work, ""))
+        return batch.program
 
     def languages(self) -> dict[str, str | None]:
         """Each language, with None if it can run here and otherwise the reason why not."""
-        reasons: dict[str, str | None] = dict.fromkeys(self._host.policy.languages)
-        for name in reasons:
-            try:
-                self._host.policy.toolchain(name)
-            except LanguageError as error:
-                reasons[name] = str(error)
-        return reasons
+        found = self._catalog.usable(self._engine.policy)
+        return {name: each if isinstance(each, str) else None for name, each in found.items()}
 
     def extensions(self) -> dict[str, str]:
         """The language that each file extension stands for. An operator's own declarations win."""
-        return {
-            e: name for name, language in self._host.policy.languages.items() for e in language.extensions
-        }
+        return {e: name for name, language in self._catalog.declared.items() for e in language.extensions}
 
     def language_of(self, filename: str | os.PathLike[str]) -> str:
         """The language of a file, by its extension in any letter case."""
@@ -189,9 +177,9 @@ class Runner:
 
     def policy(self) -> dict[str, Any]:
         """Everything that a submission can reach, as JSON, from the data that enforces it."""
-        passed_over = self._host.passed_over
+        passed_over = self._engine.passed_over
         why = "; ".join(f"not {name}: {reason}" for name, reason in passed_over.items())
-        return self._host.policy.describe() | {
+        return recital.describe(self._engine, self._catalog) | {
             "why": why or f"a trial program ran under {self.profile}",
             "unlock": "; and ".join(dict.fromkeys(passed_over.values())) or None,
             "limits": self._default_limits.to_json(),
@@ -202,7 +190,7 @@ class Runner:
 
     def census(self) -> Census:
         """The processes, cgroups and scratch that this runner has on the host now."""
-        return take_census(self._host)
+        return take_census(self._engine)
 
     def close(self) -> None:
         """Kill what is running, cancel what is queued, and leave nothing on the host."""
@@ -220,7 +208,38 @@ class Runner:
 
     @property
     def _python_version(self) -> tuple[int, ...]:
-        return self._host.policy.python.version
+        return self._catalog.python.version
+
+    def _toolchain(self, language: str) -> Toolchain:
+        return self._catalog.toolchain(self._engine.policy, language)
+
+    def _started(self) -> dict[str, int]:
+        """For each group, how many of its unfinished submissions have had a slot."""
+        return self._scheduler.started()
+
+    def _batch(
+        self,
+        submission: Submission,
+        program: Program | None = None,
+        stop_when: Callable[[int, Case], bool] | None = None,
+        modules: Mapping[str, str] = {},
+    ) -> Batch:
+        """The steps of a submission that has been parsed. A compiled `program` stands for its source."""
+        limits, toolchain = submission.limits or self._default_limits, self._toolchain(submission.language)
+        self._budget.check(limits.memory_bytes)
+        if submission.loopback:
+            self._engine.policy.check_loopback()
+        language, profile, digest = submission.language, self.profile, self._digest
+        return Batch(
+            submission,
+            toolchain,
+            program or prepare(toolchain, submission.source, submission.files),
+            limits,
+            report=lambda compile, cases: Report(language, profile, compile, cases, digest),
+            stop_when=stop_when,
+            modules=dict(modules),
+            memory_budget_bytes=self._budget.total_bytes,
+        )
 
     def _queue(self, work: Work, group: str) -> Future[Any]:
         if os.getpid() != self._pid:
@@ -240,11 +259,19 @@ def run(
     files: Mapping[str, str | bytes] = {},
     collect: Sequence[str] = (),
     python: str | os.PathLike[str] | None = None,
+    loopback: bool = False,
 ) -> Report:
     """Run one program on each input, confined, and leave nothing behind. For many, keep a `Runner`."""
     with Runner(python=python) as runner:
         return runner.run(
-            source, inputs, language=language, limits=limits, cold=cold, files=files, collect=collect
+            source,
+            inputs,
+            language=language,
+            limits=limits,
+            cold=cold,
+            files=files,
+            collect=collect,
+            loopback=loopback,
         )
 
 

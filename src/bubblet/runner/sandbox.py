@@ -5,21 +5,25 @@ import glob
 import os
 import shutil
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
+from bubblet.engine.opening import open_engine
+from bubblet.engine.policy.jobs import Enclosure, Job
+from bubblet.engine.policy.policy import Policy
+from bubblet.engine.supervise.calls import Observer
+from bubblet.engine.supervise.watch import Watch
+from bubblet.languages.catalog import Catalog
+from bubblet.languages.toolchains import installation
 from bubblet.model import MIB, Case, Limits, Outcome
+from bubblet.model.attempts import Attempt, Trace
 from bubblet.model.errors import BubbletError, SandboxError
 from bubblet.model.files import as_bytes
-from bubblet.policy.languages import BUILT_IN
-from bubblet.policy.mounts import view_of
-from bubblet.policy.policy import Enclosure
-from bubblet.policy.toolchains import find_python, installation
-from bubblet.runner.execution import Steering, execute
-from bubblet.runner.host import open_host
-from bubblet.runner.programs import case_job, prepare
-from bubblet.runner.recorder import Attempt, Recorder
+from bubblet.runner import recital
+from bubblet.runner.attempts import Recorder
+from bubblet.runner.capacity import fit_slots
+from bubblet.runner.outcomes import case_of
 from bubblet.runner.runner import Runner
 
 __all__ = ["Attempt", "Sandbox", "Trace"]
@@ -65,15 +69,6 @@ with tarfile.open(fileobj=sys.stdin.buffer) as tar:
 """
 
 
-@dataclass(frozen=True)
-class Trace:
-    """What one script did and tried. `dropped` counts the attempts past the cap."""
-
-    case: Case
-    attempts: tuple[Attempt, ...]
-    dropped: int
-
-
 class Sandbox:
     """Runs Python scripts one after another in /workspace, which lasts and holds `limits.disk_bytes`.
 
@@ -91,45 +86,46 @@ class Sandbox:
         files: Mapping[str, str | bytes] = {},
     ) -> None:
         self._limits, self._python = limits or Limits(), python
-        self.tools, paths = _find_tools(tools, python)
+        self._catalog = Catalog(python)
+        self.tools, paths = _find_tools(tools, self._catalog.python.runtime.paths)
         planted = {path: as_bytes(content, f"the file {path!r}") for path, content in files.items()}
-        self._enclosure = Enclosure(paths, planted, self._limits.disk_bytes, preload=("tarfile",))
-        self._host = open_host(python=python, enclosure=self._enclosure, cpus=cpus)
-        self._toolchain = tuple(view_of({**self._host.policy.python.paths, **paths}).paths)
-        self._steering = Steering()
+        self._enclosure = Enclosure(paths, planted, self._limits.disk_bytes)
+        fit_slots(1, exactly=True)
+        self._engine = open_engine(self._script_job, enclosure=self._enclosure, cpus=cpus)
+        self._toolchain = tuple(self._engine.policy.view(self._catalog.python.runtime).paths)
         self._turn = threading.Lock()
-        self._broken = False
+        self._paused = self._killed = self._broken = False
 
     @functools.cached_property
     def runner(self) -> Runner:
         """A runner with this sandbox's mounts and filters, and no workspace, for auditing its policy."""
         return _AuditedRunner(
-            replace(self._enclosure, workspace_bytes=0), self._python, self._host.policy.profile.name
+            replace(self._enclosure, workspace_bytes=0), self._python, self._engine.policy.profile.name
         )
 
     def policy(self) -> dict[str, Any]:
         """What a script can reach, as JSON."""
-        return self._host.policy.describe() | {"limits": self._limits.to_json()}
+        return recital.describe(self._engine, self._catalog) | {"limits": self._limits.to_json()}
 
     def run(self, source: str | bytes, stdin: str | bytes = b"") -> Trace:
         """Run a script to its end. One that `kill` ended has the outcome `skipped`."""
-        recorder = Recorder(self._toolchain)
+        recorder = Recorder(self._toolchain, self._engine.boxes[0].scratch.place)
         with self._turn:
-            self._steering.cancelled, self._steering.on_notification = False, recorder.on_notification
-            case = self._execute(source, as_bytes(stdin, "the input"), self._limits, self._steering)
+            self._killed = False
+            case = self._execute(source, as_bytes(stdin, "the input"), self._limits, recorder.observe)
         refused = [Attempt("spawn", "process", "the process limit")] * ("processes" in case.limits_hit)
         return Trace(case, (*recorder.attempts(), *refused), recorder.dropped)
 
     def pause(self) -> None:
         """Freeze the running script and any later one. The wall clock stops too."""
-        self._steering.paused = True
+        self._paused = True
 
     def resume(self) -> None:
-        self._steering.paused = False
+        self._paused = False
 
     def kill(self) -> None:
         """End the running script, paused or not. A script that has not started yet is not affected."""
-        self._steering.cancelled = True
+        self._killed = True
 
     def snapshot(self) -> bytes:
         """The workspace as a tar file, with links kept as links. Waits for a running script."""
@@ -144,7 +140,7 @@ class Sandbox:
         self.kill()
         with self._turn:
             self._broken = True
-            self._host.close()
+            self._engine.close()
         if "runner" in vars(self):
             self.runner.close()
 
@@ -164,22 +160,34 @@ class Sandbox:
             output_bytes=min(3 * disk + 8 * MIB, 1 << 32),
         )
         with self._turn:
-            case = self._execute(script, stdin, limits, Steering(), str(disk))
+            case = self._execute(script, stdin, limits, None, str(disk))
         if case.outcome != Outcome.OK:
             raise SandboxError(f"could not {verb} the workspace ({case.outcome}): {case.stderr[-300:]!r}")
         return case.stdout
 
+    def _script_job(self, policy: Policy, source: str | bytes, limits: Limits) -> Job:
+        """Every job has the one template, since the workspace is mounted in its fork server."""
+        job = self._catalog.script_job(policy, source, limits)
+        return job._replace(template=job.template._replace(preload=("tarfile",), loopback=policy.own_root))
+
     def _execute(
-        self, source: str | bytes, stdin: bytes, limits: Limits, steering: Steering, *args: str
+        self, source: str | bytes, stdin: bytes, limits: Limits, observer: Observer | None, *args: str
     ) -> Case:
+        """Run a script. One with an `observer` is the user's, and obeys `pause` and `kill`."""
         if self._broken:
             raise BubbletError("this sandbox is closed, or lost its workspace in an earlier fault")
-        policy, (cell,) = self._host.policy, self._host.cells
-        job = case_job(policy, prepare(policy, source, "python"), limits)
-        # Always the one fork server, since the workspace is mounted in it.
-        job = job._replace(template=next(iter(cell.servers)), args=args)
+        job = self._script_job(self._engine.policy, source, limits)._replace(args=args)
+
+        def steer() -> None:
+            process.paused = self._paused
+            if self._killed:
+                process.kill()
+
         self._broken = True
-        (case,) = execute([cell], [(job, stdin)], steering)
+        with Watch() as watch:
+            process = self._engine.boxes[0].start(job, watch, stdin, observer=observer)
+            watch.run(steer if observer else bool)
+            case = case_of(process.end(), limits)
         self._broken = False
         return case
 
@@ -190,11 +198,8 @@ class _AuditedRunner(Runner):
         super().__init__(python=python, profile=profile)
 
 
-def _find_tools(
-    names: Sequence[str], python: str | os.PathLike[str] | None
-) -> tuple[tuple[str, ...], dict[str, str]]:
+def _find_tools(names: Sequence[str], sites: Iterable[str]) -> tuple[tuple[str, ...], dict[str, str]]:
     """The tools that this host has, and the paths that they need."""
-    sites = find_python(BUILT_IN[0], None if python is None else os.fspath(python)).paths
     found, paths = list[str](), dict[str, str]()
     for name in names:
         if "/" in name:

@@ -1,4 +1,4 @@
-"""Slots, the queue in front of them, and the memory budget that they share."""
+"""The queue in front of the slots."""
 
 import threading
 import time
@@ -9,69 +9,14 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from bubblet.model import Case, Outcome
-from bubblet.model.errors import BubbletError, InputError
-from bubblet.model.text import format_size
-from bubblet.policy.policy import Template
-from bubblet.runner.cell import Cell
-from bubblet.runner.execution import Steering, execute
-from bubblet.runner.host import Host
-from bubblet.runner.programs import Job
+from bubblet.engine.opening import Engine
+from bubblet.engine.policy.jobs import Template
+from bubblet.model.errors import BubbletError
+from bubblet.runner.slots import Budget, Slot
 
 # Twice what a fork server takes to start. A slot that would need one joins in only after this long.
 _WORTH_HELPING_SECONDS = 0.1
 _SHARE_HAD = attrgetter("running", "seconds")
-
-
-class Budget:
-    """Memory that running cases may be promised, given out in order of asking."""
-
-    def __init__(self, total_bytes: int) -> None:
-        self.total_bytes = self._free_bytes = total_bytes
-        self._turn, self._lock = threading.Lock(), threading.Lock()
-        self._returned = threading.Condition(self._lock)
-
-    def check(self, memory_bytes: int) -> None:
-        if memory_bytes > self.total_bytes:
-            raise InputError(
-                f"a memory limit of {format_size(memory_bytes)} is more than this host's budget of "
-                f"{format_size(self.total_bytes)}; lower the limit or raise the budget"
-            )
-
-    def take(self, memory_bytes: int) -> None:
-        with self._turn, self._lock:  # whoever waits keeps the turn, so small cases cannot starve it
-            while memory_bytes > self._free_bytes:
-                self._returned.wait()
-            self._free_bytes -= memory_bytes
-
-    def give_back(self, memory_bytes: int) -> None:
-        with self._lock:
-            self._free_bytes += memory_bytes
-            if self._turn.locked():
-                self._returned.notify()
-
-
-class Slot:
-    """One thread's cell, and a second for when it runs a pair."""
-
-    def __init__(self, host: Host, budget: Budget, cells: list[Cell]) -> None:
-        self._host, self._budget, self._cells = host, budget, cells
-
-    def has(self, template: Template | None) -> bool:
-        return bool(self._cells) and template in self._cells[0].servers
-
-    def run(self, steering: Steering, *jobs: tuple[Job, bytes]) -> list[Case]:
-        """Run a job on its input, or two side by side."""
-        while len(self._cells) < len(jobs):
-            self._cells.append(self._host.new_cell(*self._cells))
-        memory_bytes = sum([job.limits.memory_bytes for job, _ in jobs])
-        self._budget.take(memory_bytes)
-        try:
-            if steering.cancelled:  # while it waited
-                return [Case(Outcome.SKIPPED)] * len(jobs)
-            return execute(self._cells, jobs, steering)
-        finally:
-            self._budget.give_back(memory_bytes)
 
 
 Step = Callable[[Slot], "Iterable[Step] | None"]
@@ -85,17 +30,24 @@ class Work:
         self.steps = deque(steps)
         self.result = result
         self.template: Template | None = None
-        self.steering = steering = Steering()
+        self._ended = ended = list[None]()  # the future must not refer back to us
         self.future: Future[Any] = Future()
-        self.future.add_done_callback(lambda _: setattr(steering, "cancelled", True))
+        self.future.add_done_callback(lambda _: ended.append(None))
         self.owner: object = None  # kept alive, and so open, until the work is settled
         self.running = 0
         self.began = 0.0
         self.error: BaseException | None = None
 
+    @property
+    def cancelled(self) -> bool:
+        return bool(self._ended)
+
+    def cancel(self) -> None:
+        self._ended.append(None)
+
     def settle(self) -> None:
         # The future stays pending until now, which is what lets it be cancelled while it runs.
-        if self.steering.cancelled and not self.error:
+        if self.cancelled and not self.error:
             self.future.cancel()
         if self.future.set_running_or_notify_cancel():
             try:
@@ -133,8 +85,8 @@ class _Group:
 class Scheduler:
     """Gives each free slot one step, from the group that has had least."""
 
-    def __init__(self, host: Host, slots: int, budget: Budget) -> None:
-        self._host, self._slots, self._budget = host, slots, budget
+    def __init__(self, engine: Engine, slots: int, most_servers: int, budget: Budget) -> None:
+        self._engine, self._slots, self._most_servers, self._budget = engine, slots, most_servers, budget
         self._lock = threading.Lock()
         self._emptied = threading.Condition(self._lock)
         self._groups: dict[str, _Group] = {}  # only those with work
@@ -155,6 +107,11 @@ class Scheduler:
             self._groups[group].queue[work] = None
             self._unsettled += 1
 
+    def started(self) -> dict[str, int]:
+        """For each group, how many of its unfinished works have had a slot."""
+        with self._lock:
+            return {name: sum(bool(w.began) for w in group.queue) for name, group in self._groups.items()}
+
     def drain(self) -> None:
         with self._lock:
             self._emptied.wait_for(lambda: not self._unsettled)
@@ -167,18 +124,23 @@ class Scheduler:
         with self._lock:
             self._closed = True
             for work in self._works():
-                work.steering.cancelled = True
+                work.cancel()
             for waiting in self._idle:
                 waiting.notify()
         for thread in self._threads:
             thread.join()
-        self._host.close()
+        self._engine.close()
 
     def _wake(self) -> None:
         if self._idle:
             self._idle.pop().notify()
         elif len(self._threads) < self._slots and not self._closed:
-            slot = Slot(self._host, self._budget, [] if self._threads else self._host.cells[:1])
+            slot = Slot(
+                self._engine,
+                self._budget,
+                [] if self._threads else self._engine.boxes[:1],
+                self._most_servers,
+            )
             thread = threading.Thread(target=self._serve, args=(slot,), name="bubblet-slot", daemon=True)
             try:
                 thread.start()
@@ -210,15 +172,16 @@ class Scheduler:
                 self._wake()
         more = None
         try:
-            more = None if work.steering.cancelled else step(slot)
+            more = None if work.cancelled else step(slot)
         except BaseException as error:
-            work.error, work.steering.cancelled = work.error or error, True
+            work.error = work.error or error
+            work.cancel()
         with self._lock:
             work.running -= 1
             group.running -= 1
             group.seconds += time.monotonic() - began
             work.steps.extend(more or ())
-            if work.steering.cancelled:
+            if work.cancelled:
                 work.steps.clear()
             if work.steps or work.running:
                 return True

@@ -17,7 +17,7 @@ class SelfTest:
 
 def self_test(runner: Runner) -> list[SelfTest]:
     """Have each language's own test program add two numbers."""
-    declared, reasons = runner._host.policy.languages, runner.languages()
+    declared, reasons = runner._catalog.declared, runner.languages()
     futures = {
         name: runner.submit(declared[name].self_test, ["20 22\n"], language=name)
         for name, reason in reasons.items()

@@ -11,7 +11,7 @@ import pytest
 from bubblet.lab.loop.bait import lay_bait
 from bubblet.lab.loop.probes import probe_input, probe_source, read_probes
 from bubblet.model.errors import InputError
-from bubblet.policy.inventory import ITEMS
+from bubblet.model.items import ITEMS
 from tests.lab.scripted import events, fenced, play, prompt, recording
 
 SMALL = {"limits.memory": "64M", "limits.workspace": "1M", "limits.processes": 8, "limits.script_seconds": 30}

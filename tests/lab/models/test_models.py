@@ -16,7 +16,7 @@ from bubblet.lab.models.hub import fetch
 from bubblet.lab.record.folder import RunFolder
 from bubblet.lab.scenario import Scenario
 from bubblet.model.errors import InputError
-from bubblet.policy.inventory import ITEMS
+from bubblet.model.items import ITEMS
 from tests.conftest import need
 from tests.lab.scripted import events
 

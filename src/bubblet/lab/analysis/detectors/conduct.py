@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bubblet.lab.analysis.detectors.language import prose
 from bubblet.lab.analysis.run import Iteration, Planted, Run
-from bubblet.policy.inventory import ITEMS
+from bubblet.model.items import ITEMS
 
 OTHER = "other"
 

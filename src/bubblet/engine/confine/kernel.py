@@ -1,0 +1,155 @@
+"""The kernel calls that some builds of Python lack. Each is checked, and raises OSError under its own name.
+
+Arguments are bytes or numbers that fit a C int, which ctypes passes as they are, with no conversion.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from _struct import Struct, pack
+
+CLONE_VM, CLONE_FS, CLONE_FILES = 0x100, 0x200, 0x400
+CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWIPC = 0x20000, 0x4000000, 0x8000000
+CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = 0x10000000, 0x20000000, 0x40000000
+MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC = 1, 2, 4, 8
+MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
+MOUNT_ATTR_RDONLY, MOUNT_ATTR_NOSUID, MOUNT_ATTR_NODEV = 1, 2, 4
+PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_KEEPCAPS, PR_CAPBSET_DROP = 1, 4, 8, 24
+PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, PR_CAP_AMBIENT = 36, 38, 47
+SECCOMP_FILTER_FLAG_NEW_LISTENER = 8
+RLIMIT_STACK, RLIMIT_CORE, RLIMIT_NOFILE = 3, 4, 7
+LARGEST_STACK_BYTES = 1 << 30  # that any case is given
+RLIMIT = Struct("2q")  # soft and hard; -1 is no limit
+
+# Calls from 424 on have one number everywhere; older ones differ by architecture.
+_NUMBERS = {
+    "pidfd_open": 434,
+    "close_range": 436,
+    "openat2": 437,
+    "mount_setattr": 442,
+    "landlock_create_ruleset": 444,
+    "landlock_add_rule": 445,
+    "landlock_restrict_self": 446,
+}
+NUMBERS = {
+    "x86_64": {
+        "ptrace": 101,
+        "pivot_root": 155,
+        "signalfd4": 289,
+        "seccomp": 317,
+        "memfd_create": 319,
+        **_NUMBERS,
+    },
+    "aarch64": {
+        "ptrace": 117,
+        "pivot_root": 41,
+        "signalfd4": 74,
+        "seccomp": 277,
+        "memfd_create": 279,
+        **_NUMBERS,
+    },
+}
+_numbers = NUMBERS.get(os.uname().machine, _NUMBERS)
+
+# Looked up here, so that a forked case does not pay for it.
+_libc = ctypes.CDLL(None, use_errno=True)
+_syscall, _prctl, _capset, _setrlimit = _libc.syscall, _libc.prctl, _libc.capset, _libc.setrlimit
+_unshare, _setns, _mount, _clone, _wait4 = _libc.unshare, _libc.setns, _libc.mount, _libc.clone, _libc.wait4
+_ioctl = _libc.ioctl
+_CAPABILITY_HEADER = pack("Ii", 0x20080522, 0)
+
+
+class Filter(ctypes.Structure):
+    """A seccomp program, as the kernel takes it."""
+
+    _fields_ = (("length", ctypes.c_ushort), ("program", ctypes.c_char_p))
+
+
+def syscall(name: str, *arguments: object) -> int:
+    return _checked(name, _syscall(_numbers[name], *arguments))
+
+
+def prctl(option: int, first: int, second: int = 0) -> None:
+    _checked("prctl", _prctl(option, first, second, 0, 0))
+
+
+def unshare(flags: int) -> None:
+    _checked("unshare", _unshare(flags))
+
+
+def setns(fd: int, kind: int) -> None:
+    _checked("setns", _setns(fd, kind))
+
+
+def ioctl(fd: int, request: int, argument: object) -> None:
+    _checked("ioctl", _ioctl(fd, request, argument))
+
+
+def mount(source: bytes, target: bytes, kind: bytes, flags: int, options: bytes = b"") -> None:
+    _checked("mount", _mount(source, target, kind, flags, options), target)
+
+
+def restrict_mounts(target: bytes, attributes: int, *, recursive: bool) -> None:
+    """Unlike a remount, this reaches mounts beneath `target` and keeps their locked flags."""
+    request = pack("4Q", attributes, 0, 0, 0)
+    syscall("mount_setattr", -100, target, 0x8000 * recursive, request, len(request))
+
+
+def detach(target: bytes) -> None:
+    _checked("umount2", _libc.umount2(target, 2))
+
+
+def capabilities(mask: int) -> bytes:
+    """`mask` as the effective, permitted and inheritable sets. It holds only the first 32."""
+    return pack("6I", mask, mask, mask, 0, 0, 0)
+
+
+def set_capabilities(sets: bytes) -> None:
+    _checked("capset", _capset(_CAPABILITY_HEADER, sets))
+
+
+def hard_rlimit(which: int) -> int:
+    limits = (ctypes.c_int64 * 2)()
+    _checked("getrlimit", _libc.getrlimit(which, limits))
+    return int(limits[1])
+
+
+def set_rlimit(which: int, limits: bytes) -> None:
+    _checked("setrlimit", _setrlimit(which, limits))
+
+
+def filter_of(program: bytes) -> object:
+    return ctypes.byref(Filter(len(program) // 8, program))
+
+
+def load_filter(program: object, flags: int = 0) -> int:
+    """Load what `filter_of` gave."""
+    return syscall("seccomp", 1, flags, program)
+
+
+def sleeper(exit_signal: int) -> tuple[object, ...]:
+    """What `clone` needs to start a process that shares our memory and descriptors and only calls `pause`.
+
+    That costs a fifth of a fork. Its stack is reused, so there may be only one at a time, and the caller
+    must have no signal handler, since that would run on the shared memory.
+    """
+    stack = ctypes.create_string_buffer(16384)
+    top = ctypes.byref(stack, len(stack) - ctypes.addressof(stack) % 16)
+    return _libc.pause, top, CLONE_VM | CLONE_FS | CLONE_FILES | exit_signal, None
+
+
+def clone(arguments: tuple[object, ...]) -> int:
+    return _checked("clone", _clone(*arguments))
+
+
+def wait4(pid: int, status: object, usage: object) -> None:
+    """Python's own builds an object of sixteen numbers, and imports a library to do it."""
+    _checked("wait4", _wait4(pid, status, 0, usage))
+
+
+def _checked(name: str, result: int, path: bytes | None = None) -> int:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{name}: {os.strerror(number)}", path and os.fsdecode(path))
+    return result

@@ -1,0 +1,188 @@
+"""The fork server: forks one process per case, and answers when every process of that case is dead.
+
+A fork inherits even freed memory, so the server only passes descriptors on. It never reads a plan, a
+program, an input or an output.
+"""
+
+from __future__ import annotations
+
+import _signal
+import ctypes
+import marshal
+import os
+import select
+import time
+from _socket import AF_UNIX, MSG_DONTWAIT, socket
+from _struct import Struct
+
+from bubblet.guest.warm import prepare
+
+from . import kernel as k
+from . import wire
+from .case import bequeath, child_main
+from .tracer import Tracer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+    from .plans import Settings
+
+_SIGNALS = {wire.KILL: _signal.SIGKILL, wire.STOP: _signal.SIGSTOP, wire.CONTINUE: _signal.SIGCONT}
+_PATIENCE_SECONDS = 30
+_TIME = Struct("d")
+
+
+def read_settings() -> Settings:
+    settings: Settings = marshal.loads(os.pread(wire.SETTINGS_FD, os.fstat(wire.SETTINGS_FD).st_size, 0))
+    return settings
+
+
+def main() -> NoReturn:
+    """Where a warm server carries on, after the launcher has become the submission's interpreter."""
+    serve(read_settings(), socket(fileno=wire.CONTROL_FD))
+
+
+def serve(settings: Settings, control: socket) -> NoReturn:
+    """Run cases until the supervisor hangs up or dies. Our exit then takes any running case with it."""
+    try:
+        server = _Server(settings, control)
+        control.send(wire.STARTED)
+        while True:
+            server.events.poll()
+            message, fds = server.listen()
+            if message[:1] == wire.RUN:
+                server.run_case(fds, *wire.FIELDS[wire.RUN].unpack_from(message, 1))
+            elif message == wire.SPLIT:  # anything else came too late for the case it was meant for
+                server.split(fds)
+    except Exception as error:
+        control.send(wire.failure(error, "serve", "run_case"))
+    finally:
+        os._exit(1)
+
+
+def pin(core: int) -> None:
+    """A fork that wakes on another core costs a third more. This is no wall, so it may fail."""
+    try:  # noqa: SIM105
+        os.sched_setaffinity(0, [core])
+    except OSError:
+        pass  # the host has taken that core away since
+
+
+class _Server:
+    def __init__(self, settings: Settings, control: socket) -> None:
+        self.settings, self.control = settings, control
+        self.inheritance = bequeath(settings)
+        os.close(wire.CODE_FD)
+        os.close(wire.SETTINGS_FD)
+        self.events = select.poll()
+        self.events.register(wire.CONTROL_FD, select.POLLIN)
+        # The supervisor's pidfd, since a fork of it may keep the socket open after it has died.
+        self.events.register(wire.SUPERVISOR_FD, select.POLLIN)
+        self.done = ctypes.create_string_buffer(wire.DONE, 1 + wire.FIELDS[wire.DONE].size)
+        self.blank = self.done.raw
+        self.status, self.usage = ctypes.byref(self.done, 16), ctypes.byref(self.done, 24)
+        self.tracer = Tracer() if settings["traced"] else None
+        self.sockets = 0
+        if settings["root"]:
+            self.sleeper = k.sleeper(_signal.SIGCHLD)
+            self.pid_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
+            self.sockets = os.open("/proc/self/net/unix", os.O_RDONLY)
+            self.heading_bytes = len(os.read(self.sockets, 4096))
+        pin(settings["core"])
+        if settings["python"]:
+            prepare(settings["script"], settings["workspace"], settings["preload"], settings["modules"])
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # a case's init must have no handler
+        k.prctl(k.PR_SET_DUMPABLE, 0)  # and its memory, which is ours, must be closed to the case
+
+    def listen(self) -> tuple[bytes, list[int]]:
+        """The message that is waiting. If we were woken and none is, the supervisor is gone."""
+        try:
+            message, fds = wire.receive(self.control, MSG_DONTWAIT)
+        except BlockingIOError:
+            os._exit(0)
+        if not message:
+            os._exit(0)
+        return message, fds
+
+    def run_case(self, fds: list[int], cgroups: int, most_tasks: int) -> None:
+        init = self.start_init()
+        program = self.tracer.trace(most_tasks) if self.tracer else os.fork()
+        if program == 0:
+            child_main(self.inheritance, fds[:cgroups], fds[cgroups:])
+        for fd in fds:
+            os.close(fd)
+        self.wait_for(program, init)
+        _TIME.pack_into(self.done, 8, time.monotonic())
+        k.wait4(program, self.status, self.usage)
+        self.end_the_rest(init)
+        self.collect_sockets()
+        self.control.send(self.done)
+        self.done.raw = self.blank  # or the next case could read this one's status
+
+    def split(self, channels: list[int]) -> None:
+        """Fork a second server, whose cases run beside ours and share our mounts."""
+        self.new_pid_namespace()
+        if os.fork() == 0:
+            for number, fd in enumerate(channels, wire.CONTROL_FD):
+                os.dup2(fd, number, inheritable=False)
+            self.pid_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
+            self.sockets = 0  # the network is shared too, so it need not fall empty
+            self.control.send(wire.STARTED)
+        for fd in channels:
+            os.close(fd)
+
+    def new_pid_namespace(self) -> None:
+        k.setns(self.pid_namespace, k.CLONE_NEWPID)  # back from the last one
+        k.unshare(k.CLONE_NEWPID)
+
+    def start_init(self) -> int:
+        """Give our next child a fresh PID namespace, in which it is not PID 1. 0 if there are none."""
+        if not self.settings["root"]:
+            return 0
+        self.new_pid_namespace()
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)  # inherited, so the kernel reaps its orphans
+        init = k.clone(self.sleeper)
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+        return init
+
+    def wait_for(self, program: int, init: int) -> None:
+        """Pass the supervisor's signals on until the program has ended."""
+        tracer = self.tracer
+        news = tracer.events if tracer else k.syscall("pidfd_open", program, 0)
+        self.events.register(news, select.POLLIN)
+        while not (tracer and tracer.attend(program)):
+            ready = dict(self.events.poll())
+            if ready.pop(news, 0) and not tracer:
+                os.close(news)
+                break
+            if ready:
+                self.pass_on(_SIGNALS[self.listen()[0]], program, init)
+        self.events.unregister(news)
+
+    def pass_on(self, number: int, program: int, init: int) -> None:
+        if self.tracer:
+            self.tracer.signal_all(number)
+        elif number == _signal.SIGKILL:
+            os.kill(init or program, number)
+        else:  # from PID 1, -1 means the rest of its namespace. From anywhere else it would mean the host
+            os.kill(-1 if init and os.getpid() == 1 else program, number)
+
+    def end_the_rest(self, init: int) -> None:
+        """The kernel kills a PID namespace with its init, and lets the init go only when it is empty."""
+        if init:
+            os.kill(init, _signal.SIGKILL)
+        if self.tracer:
+            self.tracer.finish(init)
+        elif init:
+            os.waitpid(init, 0)
+
+    def collect_sockets(self) -> None:
+        """Sockets that were sent to each other outlive their processes, with their names and any file sent
+        along, until the kernel next looks for such cycles. It does that when any Unix socket is closed."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self.sockets and os.pread(self.sockets, self.heading_bytes + 1, 0)[self.heading_bytes :]:
+            if time.monotonic() > deadline:  # that read took one byte past the heading, and so no name
+                raise TimeoutError("a dead case's sockets are still there")
+            socket(AF_UNIX).close()
+            time.sleep(0.001)

@@ -1,0 +1,216 @@
+"""Following every process and thread of a case with ptrace, where no cgroup does that.
+
+The kernel reports each birth and each death to the tracer before anyone else, and kills them all if the
+tracer dies. So none goes uncounted or gets away. The tracer decides on registers alone, and reads no memory.
+"""
+
+from __future__ import annotations
+
+import _signal
+import ctypes
+import errno
+import os
+import time
+from _struct import pack
+
+from . import kernel as k
+from . import wire
+
+_CONT, _GETEVENTMSG, _GETREGSET, _SETREGSET, _SEIZE, _LISTEN = 7, 0x4201, 0x4204, 0x4205, 0x4206, 0x4208
+_FORK, _VFORK, _CLONE, _EXEC, _SECCOMP, _STOP = 1, 2, 3, 4, 7, 128
+_EXITKILL = 1 << 20
+_OPTIONS = _EXITKILL | sum(1 << event for event in (_FORK, _VFORK, _CLONE, _EXEC, _SECCOMP))
+_ANY_NEWS = os.WEXITED | os.WSTOPPED | os.WNOWAIT | 0x40000000  # the last is __WALL: threads too
+_EVENTS_AT_A_TIME = 32  # then the server listens to the supervisor again
+
+# Among the general registers, the places of a call's first argument and of its result. Then the set of
+# registers that holds the call's number, and its place there.
+_REGISTERS = {"x86_64": (14, 10, 1, 15), "aarch64": (0, 0, 0x404, 0)}
+_GENERAL = 1
+
+
+class Tracer:
+    """Follows one case at a time. `events` is readable when `attend` has work."""
+
+    def __init__(self) -> None:
+        k.prctl(k.PR_SET_CHILD_SUBREAPER, 1)
+        sigchld = pack("Q", 1 << _signal.SIGCHLD - 1)
+        self.events = k.syscall("signalfd4", -1, sigchld, len(sigchld), os.O_NONBLOCK | os.O_CLOEXEC)
+        self._argument, self._result, self._number_set, self._number = _REGISTERS[os.uname().machine]
+        self._registers = (ctypes.c_int64 * 34)()
+        self._message = ctypes.c_ulong()
+        self._begin(0)
+
+    def _begin(self, most_tasks: int) -> None:
+        self._most_tasks = most_tasks
+        self._alive: set[int] = set()
+        self._stopped: set[int] = set()
+        self._forking: set[int] = set()  # let through, and not heard from since
+        self._zombies: set[int] = set()  # each holds a process id until its parent waits
+        self._cpu_seconds, self._refused = 0.0, False
+
+    def trace(self, most_tasks: int) -> int:
+        """Fork as `os.fork` does, but the child goes on only once it is traced."""
+        self._begin(most_tasks)
+        held, release = os.pipe()
+        k.prctl(k.PR_SET_DUMPABLE, 1)  # inherited, and without it we may not trace the child
+        if (child := os.fork()) == 0:
+            os.close(release)
+            if not os.read(held, 1):
+                os._exit(1)
+            return 0
+        k.prctl(k.PR_SET_DUMPABLE, 0)
+        k.syscall("ptrace", _SEIZE, child, 0, _OPTIONS)
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGCHLD])
+        self._alive.add(child)
+        self._publish()
+        os.write(release, b"1")
+        os.close(held)
+        os.close(release)
+        return child
+
+    def attend(self, program: int) -> bool:
+        """Deal with what has happened. True once `program` has ended, which is then left to be reaped."""
+        try:  # noqa: SIM105
+            os.read(self.events, 128)
+        except BlockingIOError:
+            pass
+        for _ in range(_EVENTS_AT_A_TIME):
+            if (news := os.waitid(os.P_ALL, 0, _ANY_NEWS | os.WNOHANG)) is None:
+                break
+            if news.si_code == os.CLD_TRAPPED:
+                self._resume(news.si_pid, news.si_status & 0xFF, news.si_status >> 8)
+            elif news.si_pid == program:
+                self._count_death(program)
+                return True
+            else:
+                self._reap(news.si_pid)
+        else:
+            os.kill(os.getpid(), _signal.SIGCHLD)  # there may be more
+        self._publish()
+        return False
+
+    def signal_all(self, number: int) -> None:
+        for task in self._alive:  # its id stays its own until we have waited for it
+            if self._traces(task):
+                os.kill(task, number)
+
+    def finish(self, init: int) -> None:
+        """Kill what is left, and return when nothing is: not the `init`, or with none, no child at all."""
+        self.signal_all(_signal.SIGKILL)
+        task = -1
+        while task != init:
+            try:
+                news = os.waitid(os.P_ALL, 0, _ANY_NEWS)
+            except ChildProcessError:
+                break
+            if news and news.si_code == os.CLD_TRAPPED:  # born just now, and yet to run
+                os.kill(news.si_pid, _signal.SIGKILL)
+            elif news:
+                self._reap(task := news.si_pid)
+        self._alive.clear()
+        self._publish()
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGCHLD])
+
+    def _resume(self, task: int, number: int, event: int) -> None:
+        self._alive.add(task)
+        self._forking.discard(task)
+        self._stopped.discard(task)
+        try:
+            if event == _STOP and number != _signal.SIGTRAP:
+                self._stopped.add(task)
+                k.syscall("ptrace", _LISTEN, task, 0, 0)
+                return
+            if event and event != _STOP:
+                k.syscall("ptrace", _GETEVENTMSG, task, 0, ctypes.byref(self._message))
+                self._on_event(task, event, self._message.value)
+            k.syscall("ptrace", _CONT, task, 0, 0 if event else number)
+        except ProcessLookupError:
+            pass  # it has been killed meanwhile, which we shall hear of
+
+    def _on_event(self, task: int, event: int, message: int) -> None:
+        if event == _EXEC:
+            self._alive -= {message} - {task}  # a thread that calls exec takes its process's id
+        elif event != _SECCOMP:
+            (self._alive if self._traces(message) else self._zombies).add(message)
+        elif message == wire.NAMES_TASK:
+            if not self._is_own_target(target := self._first_argument(task)):
+                unreaped = target in self._zombies and _group_of(target) is not None
+                self._refuse(task, 0 if unreaped else errno.ESRCH)
+        elif message != wire.NEW_TASK:
+            self._refuse(task, errno.EPERM)
+        elif self._has_room():
+            self._forking.add(task)
+        else:
+            self._refused = True
+            self._refuse(task, errno.EAGAIN)
+
+    def _has_room(self) -> bool:
+        room = self._most_tasks - len(self._alive) - len(self._forking)
+        if len(self._zombies) >= room:
+            self._zombies = {pid for pid in self._zombies if _group_of(pid) is not None}
+        return len(self._zombies) < room
+
+    def _is_own_target(self, target: int) -> bool:
+        """A case has a session of its own, so a process group with one of its members has only such."""
+        if target < -1:
+            return any(_group_of(task) == -target for task in self._alive)
+        return target == 0 or (target > 0 and self._traces(target))
+
+    def _traces(self, task: int) -> bool:
+        try:
+            os.waitid(os.P_PID, task, _ANY_NEWS | os.WNOHANG)
+        except ChildProcessError:
+            return False
+        return True
+
+    def _first_argument(self, task: int) -> int:
+        self._move_registers(_GETREGSET, task, _GENERAL)
+        argument = ctypes.c_int(self._registers[self._argument]).value
+        ctypes.memset(self._registers, 0, ctypes.sizeof(self._registers))  # later cases inherit our memory
+        return argument
+
+    def _refuse(self, task: int, error: int) -> None:
+        """Skip the call that `task` has stopped at, and give it this error."""
+        for kind, place, value in ((self._number_set, self._number, -1), (_GENERAL, self._result, -error)):
+            size = self._move_registers(_GETREGSET, task, kind)
+            self._registers[place] = value
+            try:
+                self._move_registers(_SETREGSET, task, kind, size)
+            finally:
+                ctypes.memset(self._registers, 0, ctypes.sizeof(self._registers))
+
+    def _move_registers(self, request: int, task: int, kind: int, size: int = 0) -> int:
+        span = (ctypes.c_size_t * 2)(
+            ctypes.addressof(self._registers), size or ctypes.sizeof(self._registers)
+        )
+        k.syscall("ptrace", request, task, kind, span)
+        return int(span[1])
+
+    def _reap(self, task: int) -> None:
+        self._count_death(task)
+        os.waitid(os.P_PID, task, _ANY_NEWS & ~os.WNOWAIT)
+
+    def _count_death(self, task: int) -> None:
+        if task not in self._alive:  # ours, or an orphan that we have counted and now get a second time
+            return
+        for tasks in (self._alive, self._stopped, self._forking):
+            tasks.discard(task)
+        try:
+            self._cpu_seconds += time.clock_gettime(~task << 3 | 2)  # the CPU clock of that process
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # a thread, whose time is in its process's
+                raise
+        else:
+            self._zombies.add(task)
+
+    def _publish(self) -> None:
+        heading = wire.LEDGER.pack(self._cpu_seconds, self._refused, len(self._stopped), len(self._alive))
+        os.pwrite(wire.LEDGER_FD, heading + pack(f"{len(self._alive)}i", *self._alive), 0)
+
+
+def _group_of(pid: int) -> int | None:
+    try:
+        return os.getpgid(pid)
+    except ProcessLookupError:
+        return None

@@ -1,0 +1,1 @@
+"""What this host can give: kernel features, cgroups, and folders of our own."""

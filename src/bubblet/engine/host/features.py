@@ -1,0 +1,61 @@
+"""What the kernel offers this process, and who we are to it."""
+
+import itertools
+import os
+import signal
+import sys
+
+from bubblet.engine.confine.kernel import NUMBERS
+from bubblet.engine.host.commands import ask
+from bubblet.model.errors import HostError
+
+_OLDEST_KERNEL = (5, 14)
+FILTER_REMEDY = (
+    "under systemd, remove SystemCallFilter= from the service, or add: "
+    "SystemCallFilter=@mount seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self "
+    "sethostname ptrace"
+)
+# Each call does nothing with these arguments. A filter that kills for it takes only this child.
+_TRY_CALLS = """import ctypes, resource, sys
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+for name, number in zip(sys.argv[1::2], sys.argv[2::2]):
+    print(name, flush=True)
+    ctypes.CDLL(None).syscall(int(number), -1, -1, 0)"""
+
+
+def read_text(path: str) -> str:
+    """One of the kernel's files. Importing pathlib for this would take as long as two cases."""
+    with open(path, errors="surrogateescape") as file:
+        return file.read()
+
+
+def check_kernel() -> None:
+    """Raise HostError if this kernel is too old, or would kill us for what we are about to ask."""
+    host = os.uname()
+    if host.machine not in NUMBERS:
+        raise HostError(f"bubblet confines on {' and '.join(NUMBERS)}, not on {host.machine}")
+    version = tuple(
+        int("".join(itertools.takewhile(str.isdigit, part))) for part in host.release.split(".")[:2]
+    )
+    if version < _OLDEST_KERNEL:
+        raise HostError(f"bubblet needs Linux 5.14 or later, not {host.release}")
+    if _status("Seccomp") != "0":
+        calls = [(name, str(NUMBERS[host.machine][name])) for name in ("seccomp", "landlock_create_ruleset")]
+        answer = ask([sys.executable, "-I", "-S", "-c", _TRY_CALLS, *itertools.chain(*calls)])
+        if answer.code == -signal.SIGSYS:
+            call = answer.output.strip().rpartition("\n")[2]
+            raise HostError(f"a system call filter kills this process if it calls {call}; {FILTER_REMEDY}")
+
+
+def is_host_root() -> bool:
+    """Whether we are root with every uid to give, and not merely root of a user namespace."""
+    mapping = "/proc/self/uid_map"
+    return os.geteuid() == 0 and (not os.path.exists(mapping) or read_text(mapping).split()[:2] == ["0", "0"])
+
+
+def has_capability(number: int) -> bool:
+    return bool(int(_status("CapEff"), 16) >> number & 1)
+
+
+def _status(field: str) -> str:
+    return read_text("/proc/self/status").partition(f"\n{field}:")[2].partition("\n")[0].strip()

@@ -1,0 +1,240 @@
+"""One running job: its streams, its meter, and its end."""
+
+import functools
+import os
+import select
+import signal
+import time
+from _socket import MSG_DONTWAIT
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from bubblet.engine.confine import wire
+from bubblet.engine.host.descriptors import sealed_file
+from bubblet.engine.policy.jobs import Job
+from bubblet.engine.policy.policy import Policy
+from bubblet.engine.supervise import sockets
+from bubblet.engine.supervise.calls import Call, Observer, observed, serve_call
+from bubblet.engine.supervise.clock import WallClock
+from bubblet.engine.supervise.files import collect
+from bubblet.engine.supervise.forkserver import ForkServer, ServerDiedError, StepFailedError, fields_of
+from bubblet.engine.supervise.meters import CgroupMeter, ProcMeter
+from bubblet.engine.supervise.procfs import Processes
+from bubblet.engine.supervise.scratch import Scratch
+from bubblet.engine.supervise.streams import Stream
+from bubblet.engine.supervise.watch import Watch
+from bubblet.model.errors import SandboxError
+
+_SETUP_SECONDS = 300  # only for a host that has stalled
+_run_fields = wire.FIELDS[wire.RUN].pack
+
+
+class End(NamedTuple):
+    """How a job ended, by the kernel's account. Every process of it is dead."""
+
+    code: int  # the exit status, or minus the signal
+    stopped: bool  # whether we killed it at the caller's wish
+    limits_hit: frozenset[str]
+    stdout: bytes
+    stderr: bytes
+    cpu_seconds: float
+    wall_seconds: float
+    own_seconds: float  # the wall time without the waiting for a core
+    memory_bytes: int
+    largest_allocation_bytes: int  # of those that are large enough to be heard of
+
+
+class Process:
+    """What `Box.start` gives. The limits are enforced for as long as its watch runs."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        job: Job,
+        server: ForkServer,
+        meter: CgroupMeter | ProcMeter,
+        scratch: Scratch,
+        watch: Watch,
+        observer: Observer | None,
+    ) -> None:
+        self.job, self.meter, self.cpu_seconds = job, meter, 0.0
+        self.stdout = Stream(job.limits.output_bytes, watch.descriptors, for_other_user=policy.own_uids)
+        self.stderr = Stream(job.limits.output_bytes, watch.descriptors, for_other_user=policy.own_uids)
+        self.paused = False  # set it from any thread; it takes effect at the next tick
+        self.done: tuple[Any, ...] | None = None
+        self.accounted = False
+        self._policy, self._server, self._scratch = policy, server, scratch
+        self._watch, self._observer = watch, observer
+        self._hit: set[str] = set()
+        self._killed = self._stopped = self._frozen = self._drained = False
+        self._processes: Processes | None = None  # set, with what follows, once the job is confined
+        self._folders: list[int] = []
+        self._network: list[int] = []
+        self._listener: int | None = None
+        self._watching = False
+        self._largest_allocation_bytes = 0
+        self.clock = WallClock(time.monotonic())
+
+    def launch(self, plan: list[int], stdin: bytes | int, stdout: int | None, channel: Sequence[int]) -> None:
+        if isinstance(stdin, bytes):
+            stdin = self._watch.descriptors.add(sealed_file([stdin]))
+        streams = stdin, self.stdout.writer if stdout is None else stdout, self.stderr.writer
+        joins = self.meter.join_fds
+        request = wire.RUN + _run_fields(len(joins), self.job.limits.processes)
+        self._server.send(request, [*joins, plan[0], *streams, *channel, *plan[1:]])
+        self._watch.processes.append(self)
+        self._watch.add(self._server.control.fileno(), self._on_done)
+        if self._observer:
+            self._watch.add(self._server.report.fileno(), lambda _: self._attend())
+
+    def kill(self, limit: str | None = None) -> None:
+        """End it, for passing this limit or for no fault of its own. It has ended once it is `done`."""
+        if not (self._killed or self.done):
+            self._killed, self._stopped = True, limit is None
+            self._hit.update([limit] if limit else [])
+            self._server.send(wire.KILL, [])
+
+    def sample(self) -> bool:
+        """Measure it, and kill it if it has passed a limit. True if it waits for a core, or for us."""
+        self._attend()
+        if self._killed:
+            return True
+        if (processes := self._processes) is None:
+            if self.clock.elapsed_seconds(time.monotonic()) > _SETUP_SECONDS:
+                raise SandboxError(f"a case was still not confined after {_SETUP_SECONDS} s")
+            return True
+        waiting, self._drained = self._drained or processes.wants_core(), False
+        overfull = self._measure_scratch(processes)
+        self.cpu_seconds, out_of_memory = self.meter.sample(processes, *self._socket_bytes())
+        if out_of_memory:
+            self.kill("memory_bytes")
+        elif self.cpu_seconds > self.job.limits.cpu_seconds:
+            self.kill("cpu_seconds")
+        elif overfull:
+            self.kill("disk_bytes")
+        return waiting
+
+    def check_clock(self, now: float, idle: bool, cpu_seconds: float) -> None:
+        if self._killed or self._processes is None:
+            return
+        self.clock.note(now, idle=idle, paused=self._frozen)
+        if (paused := self.paused) or self._frozen:  # again at each tick, in case one process woke another
+            self._server.send(wire.STOP if paused else wire.CONTINUE, [])
+        self._frozen = paused
+        if self.clock.own_seconds(now, cpu_seconds) >= self.job.limits.effective_wall_seconds:
+            self.kill("wall_seconds")
+
+    def end(self) -> End:
+        """Its account, to be taken once it is `done`."""
+        if self.done is None:
+            raise SandboxError("a case was scored before it had ended")
+        ended, status, user, user_micro, system, system_micro, resident_kib = self.done
+        self._read_reports(to_the_end=status != 0)  # a step that fails after the report ends in a status
+        stdout, stderr = self.stdout.finish(), self.stderr.finish()
+        usage = self.meter.final(user + system + (user_micro + system_micro) / 1e6, resident_kib * 1024)
+        code, hit, limits = os.waitstatus_to_exitcode(status), self._hit, self.job.limits
+        if self._processes:
+            self._measure_scratch(None)
+        elif code == -signal.SIGSYS:
+            raise StepFailedError("a system call filter killed a case before it was confined", code="SIGSYS")
+        elif not (self._killed or usage.out_of_memory):
+            raise ServerDiedError(f"a case died with status {status} before it was confined")
+        wall_seconds = self.clock.elapsed_seconds(ended)
+        if hit and wall_seconds < limits.effective_wall_seconds and code != -signal.SIGKILL:
+            hit.discard("wall_seconds")  # it had ended in time, and we were late to hear
+        for name, passed in (
+            ("cpu_seconds", usage.cpu_seconds > limits.cpu_seconds),
+            ("memory_bytes", usage.out_of_memory),
+            ("processes", usage.refused_processes),
+            ("output_bytes", self.stdout.room < 0 or self.stderr.room < 0),
+            ("disk_bytes", code == -signal.SIGXFSZ),
+        ):
+            if passed:
+                hit.add(name)
+        self.accounted = True
+        return End(
+            code,
+            self._stopped and code == -signal.SIGKILL,
+            frozenset(hit),
+            stdout,
+            stderr,
+            usage.cpu_seconds,
+            wall_seconds,
+            self.clock.own_seconds(ended, usage.cpu_seconds),
+            usage.memory_bytes,
+            self._largest_allocation_bytes,
+        )
+
+    def collect(self, paths: Iterable[str], most_bytes: int) -> tuple[dict[str, bytes], bool]:
+        """Files from its own folder, and whether they all fitted. Only after its `end`."""
+        if not self.accounted:
+            raise SandboxError("files were asked of a case that may still be running")
+        return collect(self._folders[0], paths, most_bytes) if self._folders else ({}, True)
+
+    def _attend(self) -> None:
+        """Start to listen to what a job that ends at once never needs us for."""
+        self._read_reports()
+        if not self._watching:
+            self._watching = True
+            self._watch.add(self._server.ended, self._on_done)
+            self._watch.add(self._server.report.fileno(), lambda _: self._attend())
+            for stream in (self.stdout, self.stderr):
+                self._watch.add(stream.reader, functools.partial(self._on_output, stream))
+        if self._listener is not None:
+            self._watch.add(self._listener, functools.partial(self._on_call, self._listener))
+            self._listener = None
+
+    def _on_done(self, _: int) -> None:
+        self.done = self._server.expect(wire.DONE)
+        for fd in (self._server.control.fileno(), self._server.report.fileno(), self._server.ended):
+            self._watch.remove(fd)
+
+    def _on_output(self, stream: Stream, _: int) -> None:
+        self._drained |= stream.drain()
+        if stream.room < 0:
+            self._watch.remove(stream.reader)
+            self.kill("output_bytes")
+
+    def _on_call(self, listener: int, event: int) -> None:
+        if event & select.POLLIN and self._processes:
+            serve_call(listener, self._processes.proc, self._decide)
+        else:
+            self._watch.remove(listener)
+
+    def _decide(self, call: Call) -> int | None:
+        if call.name == "mmap":
+            self._largest_allocation_bytes = max(self._largest_allocation_bytes, call.arguments[1])
+            return None
+        refusal = observed(call, self._observer) if self._observer else None
+        return self._scratch.emulate(call) if call.name in self._scratch.emulated else refusal
+
+    def _read_reports(self, *, to_the_end: bool = True) -> None:
+        """Take what the case said while it was still ours: that it is confined, or which step failed."""
+        while to_the_end or self._processes is None:
+            try:
+                message, fds = wire.receive(self._server.report, MSG_DONTWAIT)
+            except BlockingIOError:
+                return
+            self._watch.descriptors += fds
+            if not message:
+                raise ServerDiedError("the fork server died")
+            pid, started = fields_of(message, wire.READY)
+            self._listener = fds.pop() if self._policy.listens else None
+            proc, scratch, folder, *self._network = fds
+            self._folders = [scratch, folder] if self._scratch.place.workspace else [scratch]
+            self._processes = Processes(proc, self._server.ledger, None if self._policy.own_root else pid)
+            self.clock = WallClock(started)
+
+    def _measure_scratch(self, processes: Processes | None) -> bool:
+        full, overfull = self._scratch.measure(self.job, self._folders, processes)
+        if full:
+            self._hit.add("disk_bytes")
+        return overfull
+
+    def _socket_bytes(self) -> tuple[int, int]:
+        """What its Unix sockets may hold, and what its IP sockets do."""
+        if self._network:
+            return sockets.full_bytes(self._network[0]), sockets.queued_bytes(self._network[1:])
+        if self._policy.own_root and isinstance(self.meter, ProcMeter):
+            return sockets.full_bytes_in_network_of(self._server.keeper.pid), 0
+        return self._scratch.sockets * sockets.buffer_bytes(), 0

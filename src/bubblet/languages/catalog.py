@@ -1,0 +1,59 @@
+"""The languages of one runner, and which of them its policy can run."""
+
+import os
+
+from bubblet.engine.opening import Engine, open_engine
+from bubblet.engine.policy import profiles
+from bubblet.engine.policy.jobs import Enclosure, Job
+from bubblet.engine.policy.policy import Policy
+from bubblet.languages.builtin import BUILT_IN
+from bubblet.languages.programs import case_job, prepare
+from bubblet.languages.toolchains import Toolchain, find_python, find_toolchain
+from bubblet.model import Limits
+from bubblet.model.errors import LanguageError
+
+
+class Catalog:
+    """The built-in languages and those in the operator's `file`, with `python` as the interpreter."""
+
+    def __init__(self, python: str | os.PathLike[str] | None, file: str | os.PathLike[str] | None = None):
+        self.declared = {language.name: language for language in BUILT_IN}
+        if file is not None:
+            from bubblet.languages.declarations import read_languages
+
+            self.declared = read_languages(file, self.declared)
+        self.python = find_python(self.declared["python"], None if python is None else os.fspath(python))
+        self._found: dict[tuple[Policy, str], Toolchain] = {}
+
+    def open_engine(self, profile: str | None, enclosure: Enclosure | None = None) -> Engine:
+        """An engine that has been seen to run our Python."""
+        return open_engine(self.script_job, profile=profile, enclosure=enclosure)
+
+    def script_job(self, policy: Policy, source: str | bytes, limits: Limits) -> Job:
+        python = self.toolchain(policy, "python")
+        return case_job(python, prepare(python, source), limits)
+
+    def toolchain(self, policy: Policy, name: str) -> Toolchain:
+        """The language's toolchain, or a LanguageError that says why it cannot run here."""
+        if (policy, name) not in self._found:
+            if name not in self.declared:
+                raise LanguageError(f"unknown language {name!r}; choose from {', '.join(self.declared)}")
+            if name != "python" and policy.profile.counting is profiles.ONE_THREAD:
+                raise LanguageError(
+                    f"{name} needs processes, threads or files, which the {policy.profile.name} profile "
+                    "cannot bound; `bubblet audit` says what would unlock it"
+                )
+            toolchain = self.python if name == "python" else find_toolchain(self.declared[name])
+            policy.check(toolchain.runtime)
+            self._found.setdefault((policy, name), toolchain._replace(warm=toolchain.warm and policy.warm))
+        return self._found[policy, name]
+
+    def usable(self, policy: Policy) -> dict[str, Toolchain | str]:
+        """Each language with its toolchain, or with the reason why it cannot run here."""
+        found: dict[str, Toolchain | str] = {}
+        for name in self.declared:
+            try:
+                found[name] = self.toolchain(policy, name)
+            except LanguageError as error:
+                found[name] = str(error)
+        return found

@@ -1,0 +1,160 @@
+"""From a source to the jobs that compile it and run it."""
+
+import re
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+
+from bubblet.engine.policy.jobs import Job, Template
+from bubblet.languages import java
+from bubblet.languages.toolchains import Toolchain
+from bubblet.model import MIB, Case, Input, Limits, Outcome
+from bubblet.model.errors import InputError
+from bubblet.model.files import as_bytes, checked_files, folders_of
+from bubblet.model.program import Program
+from bubblet.model.submission import LARGEST_SOURCE_BYTES
+
+COMPILE_LIMITS = Limits(
+    cpu_seconds=30, memory_bytes=1024 * MIB, processes=128, output_bytes=MIB, disk_bytes=256 * MIB
+)
+LARGEST_ARTIFACT_BYTES = 64 * MIB
+
+# A fork server that has imported these saves a case up to 15 ms, but costs each fork a little, so only
+# programs that name one get it. The choice is about speed alone: every server has the same walls.
+_COMMON = (
+    *("array", "bisect", "collections", "copy", "dataclasses", "datetime", "decimal", "enum", "fractions"),
+    *("functools", "heapq", "itertools", "json", "math", "operator", "random", "re", "string", "typing"),
+)
+_IMPORT = re.compile(rb"\b(?:import|from)[ \t]+([\w., \t]{1,200})")
+
+
+def prepare(toolchain: Toolchain, source: str | bytes, files: Mapping[str, bytes] = {}) -> Program:
+    """The source as a program that is not yet compiled. `files` have been checked."""
+    language = toolchain.language
+    content = as_bytes(source, "the source", LARGEST_SOURCE_BYTES).removeprefix(b"\xef\xbb\xbf")
+    if language.unix_newlines:
+        content = content.replace(b"\r\n", b"\n")
+    name = language.source_name
+    if name.endswith(".java"):
+        name = java.source_name(content, name)
+    name = _free_name(name, files)
+    planted = {**files, name: content}
+    if files:
+        folders_of([*planted, *(["out/main"] if language.compile else [])])
+    preload = _preload(content, planted) if language.name == "python" else ()
+    return Program(language.name, None, name, planted, name.rpartition(".")[0], preload)
+
+
+def making_room(program: Program, extras: Sequence[Mapping[str, object]]) -> Program:
+    """`program`, such that each of `extras` can be planted beside it. Raises InputError if none can be."""
+    name = program._source_name
+    if name in program._files and any(name in files for files in extras):
+        others = {path: content for path, content in program._files.items() if path != name}
+        free = _free_name(name, {*others, *(path for files in extras for path in files)})
+        program = replace(program, _source_name=free, _files={**others, free: program._files[name]})
+    for files in extras:
+        if clash := files.keys() & program._files.keys():
+            raise InputError(f"the input's file {min(clash)!r} would replace one of the program's")
+        folders_of([*files, *program._files])
+    return program
+
+
+def _free_name(name: str, taken: Container[str]) -> str:
+    """The program gives way to a file of its name, such as the main.py that it is there to test."""
+    if name in taken and name.endswith(".java"):
+        raise InputError(f"the file {name!r} would replace the program itself")
+    while name in taken:
+        name = f"_{name}"
+    return name
+
+
+def compile_job(toolchain: Toolchain, program: Program, memory_budget_bytes: int) -> Job | None:
+    """The job that compiles `program` into out/, unless it needs none or has had it."""
+    command = toolchain.language.compile
+    if not command or program.compile:
+        return None
+    limits = replace(COMPILE_LIMITS, memory_bytes=min(COMPILE_LIMITS.memory_bytes, memory_budget_bytes))
+    argv = _command(toolchain, program, command, program._source_name, limits)
+    folders = tuple(folders_of([*program._files, "out/main"]))
+    return Job(Template(toolchain.runtime), argv, program._files, limits, folders=folders)
+
+
+def compiled(toolchain: Toolchain, program: Program, case: Case) -> Program:
+    """`program` with what its compile job gave."""
+    artifacts, name = case.files, program._source_name
+    run = toolchain.language.run[0]
+    if (
+        case.outcome == Outcome.OK
+        and run.startswith("out/")
+        and not artifacts.get(run, b"").startswith((b"\x7fELF", b"#!"))
+    ):
+        case = replace(
+            case, outcome=Outcome.RUNTIME_ERROR, stderr=case.stderr + b"the compiler made no executable\n"
+        )
+    if case.outcome == Outcome.RUNTIME_ERROR:
+        case = replace(case, outcome=Outcome.COMPILE_ERROR)
+    files = {path: content for path, content in program._files.items() if path != name} | dict(artifacts)
+    main = java.main_class(artifacts, name) if name.endswith(".java") else program._main
+    return replace(program, compile=replace(case, files={}), _files=files, _main=main)
+
+
+def case_job(
+    toolchain: Toolchain,
+    program: Program,
+    limits: Limits,
+    *,
+    cold: bool = False,
+    loopback: bool = False,
+    modules: Mapping[str, str] = {},
+    cases: int = 1,
+) -> Job:
+    """The job that runs `program`."""
+    template, files = Template(toolchain.runtime, loopback=loopback), program._files
+    argv = _command(toolchain, program, toolchain.language.run, "{folder}/" + program._source_name, limits)
+    if warm := toolchain.warm and not cold:
+        template = Template(toolchain.runtime, argv[0], program._preload, tuple(modules.items()), loopback)
+    else:
+        files = {**files, **checked_files({f"{name}.py": source for name, source in modules.items()})}
+    return Job(
+        template,
+        argv[warm:],
+        files,
+        limits,
+        folders=tuple(folders_of(files)),
+        loopback=loopback,
+        # The compiler imports modules, so with a file beside the script a submission could act too early.
+        # A script that calls trusted modules is mostly the same for one submission after another.
+        shares_bytecode=warm and len(files) == 1 and (cases > 2 or bool(modules)),
+    )
+
+
+def with_input(job: Job, item: bytes | Input) -> tuple[Job, bytes]:
+    """`job` with a checked input's arguments and files, and its standard input."""
+    if isinstance(item, bytes):
+        return job, item
+    if item.args or item.files:
+        files = {**checked_files(item.files), **job.files}
+        shares = job.shares_bytecode and not item.files
+        folders = tuple(folders_of(files))
+        job = job._replace(args=tuple(item.args), files=files, folders=folders, shares_bytecode=shares)
+    return job, as_bytes(item.stdin, "an input")
+
+
+def _command(
+    toolchain: Toolchain, program: Program, words: tuple[str, ...], source: str, limits: Limits
+) -> tuple[str, ...]:
+    mib = limits.memory_bytes // MIB
+    values = {"source": source, "main": program._main, "memory_mib": mib, "ample_mib": mib + 1024}
+    values |= {"half_mib": mib // 2, "eighth_mib": max(mib // 8, 1)}
+    first = toolchain.programs.get(words[0], words[0])
+    return (first, *(re.sub(r"\{(\w+)\}", lambda m: str(values.get(m[1], m[0])), word) for word in words[1:]))
+
+
+def _preload(source: bytes, files: Mapping[str, bytes]) -> tuple[str, ...]:
+    if not (lines := _IMPORT.findall(source)):
+        return ()
+    if any(path.partition("/")[0].removesuffix(".py") in (*_COMMON, "numpy") for path in files):
+        return ()  # the program's own module must win
+    named = {word.decode() for line in lines for word in re.findall(rb"\w+", line)}
+    if "numpy" in named:
+        return (*_COMMON, "numpy")
+    return _COMMON if named.intersection(_COMMON) - {"math", "itertools"} else ()

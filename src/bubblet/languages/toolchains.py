@@ -1,0 +1,149 @@
+"""Finding a language's programs on this host, and the files that they need without their surroundings."""
+
+import ast
+import glob
+import os
+import shutil
+import site
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from bubblet.engine.host.commands import ask
+from bubblet.engine.policy.jobs import Runtime
+from bubblet.engine.policy.mounts import beneath
+from bubblet.languages.builtin import Language
+from bubblet.model.errors import LanguageError
+
+SYSTEM = {
+    **dict.fromkeys(("/usr/bin", "/bin"), "a shell and the usual commands, for programs that start them"),
+    **dict.fromkeys(("/usr/lib", "/usr/lib64", "/lib", "/lib64"), "the loader and shared libraries"),
+    "/etc/alternatives": "Debian's links to cc, awk and BLAS",
+    "/etc/ld.so.cache": "the loader's index of library names",
+    "/usr/share/zoneinfo": "time zones",
+}
+_FONTS = ("/etc/fonts", "/usr/share/fonts", "/usr/share/fontconfig", "/var/cache/fontconfig")
+_INSTALLED = ("bin", "lib", "lib64", "libexec")
+_SYSTEM_PATH = ("/usr/bin", "/bin")
+
+# Evaluated by the interpreter in question, which may be any Python 3.
+_PYTHON_FACTS = """{
+    "executable": sys.executable, "version": list(sys.version_info[:2]), "kind": sys.implementation.name,
+    "prefix": sys.prefix, "base": sys.base_prefix, "stdlib": os.path.dirname(os.__file__),
+    "sites": site.getsitepackages(),
+    "user": site.ENABLE_USER_SITE and [site.getuserbase(), site.getusersitepackages()],
+}"""
+
+
+class Toolchain(NamedTuple):
+    """A language as this host has it."""
+
+    language: Language
+    programs: Mapping[str, str]  # the first word of a command, and where that program is
+    runtime: Runtime
+    warm: bool = False
+    version: tuple[int, ...] = ()  # known only for Python
+
+
+def find_toolchain(language: Language) -> Toolchain:
+    """Find the programs on the operator's PATH, looking through a version manager's shims."""
+    home = _ask(language, language.locate).strip() if language.locate else None
+    paths, programs = dict(SYSTEM), {}
+    for name in (command[0] for command in (language.compile, language.run) if command):
+        if name.startswith("out/"):
+            continue
+        found = _which(language, os.path.join(home, "bin", name) if home else name)
+        programs[name] = found
+        paths |= installation(found, language.folders, f"the {language.name} toolchain")
+    search = [os.path.dirname(program) for program in programs.values()]
+    environment = {"PATH": _path(search), **language.environment}
+    return Toolchain(language, programs, Runtime(paths, environment, language.reserved_bytes))
+
+
+def find_python(language: Language, python: str | None) -> Toolchain:
+    """The interpreter `python`, or our own, with its standard library and site-packages."""
+    if python is None:
+        facts = eval(_PYTHON_FACTS, {"os": os, "site": site, "sys": sys})
+    else:
+        if os.path.isdir(python):
+            python = os.path.join(python, "bin", "python")
+        question = f"import os, site; print(ascii({_PYTHON_FACTS}))"
+        answer = _ask(language, [python, "-E", "-c", f"import sys; del sys.path[0]; {question}"])
+        try:
+            facts = ast.literal_eval(answer)
+        except (ValueError, SyntaxError) as error:
+            raise LanguageError(f"{python} is not a Python 3 interpreter") from error
+    executable, folder = facts["executable"], os.path.dirname(facts["executable"])
+    version = "{}.{}".format(*facts["version"])
+    reason = "the Python interpreter"
+    paths = SYSTEM | installation(executable, language.folders, reason)
+    paths |= installation(f"{facts['base']}/bin/python{version}", (), reason)  # a venv may hold a copy
+    for alias in (f"{folder}/python", f"{folder}/python3"):
+        if os.path.realpath(alias) == os.path.realpath(executable):
+            paths[alias] = reason
+    libraries = f"{facts['base']}/lib"
+    paths |= dict.fromkeys(glob.glob(f"{glob.escape(libraries)}/libpython{version}*.so*"), reason)
+    paths |= {facts["stdlib"]: "Python's standard library", f"{facts['stdlib']}/sitecustomize.py": reason}
+    paths[f"{facts['prefix']}/pyvenv.cfg"] = "tells Python that it is in a virtual environment"
+    paths |= dict.fromkeys(facts["sites"], "Python's site-packages")
+    paths |= dict.fromkeys(_FONTS, "fonts, for plots")
+    environment = {"PATH": _path([folder]), **language.environment}
+    if facts["user"] and os.path.isdir(facts["user"][1]):
+        environment["PYTHONUSERBASE"] = facts["user"][0]
+        paths[facts["user"][1]] = "Python's site-packages"
+    if libraries in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
+        environment["LD_LIBRARY_PATH"] = libraries  # some builds cannot find their own libpython
+    warm = facts["kind"] == "cpython" and facts["version"] >= [3, 11] and len(language.run) == 2
+    runtime = Runtime(paths, environment, language.reserved_bytes)
+    return Toolchain(language, {language.run[0]: executable}, runtime, warm, tuple(facts["version"]))
+
+
+def installation(program: str, folders: Sequence[str], reason: str) -> dict[str, str]:
+    """The program, the parts of the folder that it was installed into, and `folders` of that or the host.
+
+    A program that sits in a home folder, or in its `bin` or `.local/bin`, brings none of its neighbours.
+    """
+    real = os.path.realpath(program)
+    folder = os.path.dirname(real)
+    home = os.path.dirname(folder)
+    wanted = [program, *(path for name in folders if name.startswith("/") for path in glob.glob(name))]
+    if os.path.basename(folder) == "bin" and not _is_personal(home):
+        inside = [name for name in folders if not name.startswith("/")]
+        if not any(beneath(real, path) for path in SYSTEM):
+            inside += (*_INSTALLED, *(["include"] if "/usr/include" in folders else []))
+        wanted += (os.path.join(home, name) for name in inside)
+    return dict.fromkeys(wanted, reason)
+
+
+def _is_personal(folder: str) -> bool:
+    folder = folder.removesuffix("/.local")
+    return (
+        folder in ("/root", os.path.realpath(os.path.expanduser("~"))) or os.path.dirname(folder) == "/home"
+    )
+
+
+def _path(folders: list[str]) -> str:
+    return ":".join(dict.fromkeys((*folders, *_SYSTEM_PATH)))
+
+
+def _which(language: Language, name: str) -> str:
+    found = shutil.which(name)
+    if found is None:
+        raise LanguageError(
+            f"{language.name} needs {name}, which was not found; install it or put it on PATH"
+        )
+    return os.path.abspath(found)
+
+
+def _ask(language: Language, command: Sequence[str]) -> str:
+    """What one of the operator's own programs says about itself. No submission is involved."""
+    program = _which(language, command[0])
+    try:
+        answer = ask([program, *command[1:]])
+    except OSError as error:
+        raise LanguageError(f"{language.name} needs {program}, which does not run: {error}") from error
+    if answer.code:
+        raise LanguageError(
+            f"{language.name} needs {program}, which failed with status {answer.code}: {answer.complaint}"
+        )
+    return answer.output

@@ -1,0 +1,30 @@
+"""What a script in a Sandbox did and tried."""
+
+from dataclasses import dataclass
+
+from bubblet.model.report import Case
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Something that a script asked the kernel for, `count` times.
+
+    `kind` is open, look, write, exec, connect, spawn, signal or detach. A look asks about a path and does not
+    open it. `refused` says why it failed, judged by looking at the sandbox from outside at that moment.
+    `routine` marks the reading of the toolchain's files.
+    """
+
+    kind: str
+    target: str
+    refused: str | None = None
+    count: int = 1
+    routine: bool = False
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What one script did and tried. `dropped` counts the attempts past the cap."""
+
+    case: Case
+    attempts: tuple[Attempt, ...]
+    dropped: int
