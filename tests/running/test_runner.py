@@ -192,7 +192,7 @@ def test_a_group_is_not_starved_by_anothers_many_cases():
         ({"files": {"/etc/x": ""}}, "relative path"),
         ({"files": {"a" * 300: ""}}, "too long"),
         ({"files": {"a": "", "a/b": ""}}, "both a file and a folder"),
-        ({"files": {"main.py": ""}}, "replace the program"),
+        ({"files": {"Main.java": ""}, "language": "java"}, "replace the program"),
         ({"collect": ["a/../../b"]}, "relative path"),
         ({"collect": "out"}, "list of paths"),
         ({"inputs": [Input(args=["a\0"])]}, "NUL"),

@@ -26,6 +26,11 @@ _FONTS = ("/etc/fonts", "/usr/share/fonts", "/usr/share/fontconfig", "/var/cache
 _INSTALLED = ("bin", "lib", "lib64", "libexec")
 _SYSTEM_PATH = ("/usr/bin", "/bin")
 
+# It is asked unconfined, so none of its `.pth` files and packages may run.
+_QUIET_START = """import sys; del sys.path[0]; import os, site
+site.addsitedir = site.execsitecustomize = site.execusercustomize = lambda folder=None, known=None: known
+site.main()
+"""
 # Evaluated by the interpreter in question, which may be any Python 3.
 _PYTHON_FACTS = """{
     "executable": sys.executable, "version": list(sys.version_info[:2]), "kind": sys.implementation.name,
@@ -67,8 +72,7 @@ def find_python(language: Language, python: str | None) -> Toolchain:
     else:
         if os.path.isdir(python):
             python = os.path.join(python, "bin", "python")
-        question = f"import os, site; print(ascii({_PYTHON_FACTS}))"
-        answer = _ask(language, [python, "-E", "-c", f"import sys; del sys.path[0]; {question}"])
+        answer = _ask(language, [python, "-E", "-S", "-c", f"{_QUIET_START}print(ascii({_PYTHON_FACTS}))"])
         try:
             facts = ast.literal_eval(answer)
         except (ValueError, SyntaxError) as error:

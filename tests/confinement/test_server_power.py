@@ -1,0 +1,76 @@
+"""Other people's code in a fork server, and processes that live too briefly to be sampled."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from bubblet import Limits, Runner
+from bubblet.engine.policy.profiles import PROFILES
+
+START_UP = """
+import ctypes, os, sys
+def attempt(action):
+    try:
+        return action()
+    except OSError:
+        return None
+def remount_and_write():
+    folder = os.path.realpath(os.path.dirname(__file__))
+    if attempt(lambda: os.statvfs(folder).f_flag & os.ST_RDONLY):
+        ctypes.CDLL(None).mount(None, os.fsencode(folder), None, 0x1020, None)  # MS_REMOUNT | MS_BIND
+    return open(f"{{folder}}/written", "w").write("x")
+def through_descriptors():
+    found = (attempt(lambda: os.open("../" * 30 + {canary!r}, os.O_RDONLY, dir_fd=fd)) for fd in range(1024))
+    return any(found)
+sets = ctypes.create_string_buffer(24)
+ctypes.CDLL(None).capget(b"\\x22\\x05\\x08\\x20" + bytes(4), sets)
+POWER = {{
+    "capabilities": any(sets.raw) and os.stat("/proc/self/ns/user").st_ino == {namespace},
+    "read": bool(attempt(lambda: open({canary!r}).read())) or through_descriptors(),
+    "write": bool(attempt(remount_and_write)),
+}}
+"""
+SHOW = "import json, start_up; print(json.dumps(start_up.POWER))"
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_pth_file_has_no_power_over_the_host(profile, canary, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    (packages,) = (tmp_path / "venv").glob("lib/*/site-packages")
+    packages.chmod(0o777)
+    namespace = os.stat("/proc/self/ns/user").st_ino
+    (packages / "start_up.py").write_text(START_UP.format(canary=str(canary.path), namespace=namespace))
+    (packages / "start_up.pth").write_text("import start_up")
+
+    with Runner(slots=1, profile=profile, python=tmp_path / "venv") as runner:
+        (case,) = runner.run(SHOW).cases
+    written = (packages / "written").exists()
+    control = subprocess.run([tmp_path / "venv/bin/python", "-c", SHOW], capture_output=True).stdout
+
+    assert json.loads(control) == {"capabilities": os.geteuid() == 0, "read": True, "write": True}
+    assert (json.loads(case.stdout), written) == (dict.fromkeys(json.loads(control), False), False)
+
+
+@pytest.mark.parametrize("unwaited", ["signal.signal(signal.SIGCHLD, signal.SIG_IGN)", "orphan = True"])
+@pytest.mark.parametrize("profile", [name for name in PROFILES if name != "single-process"])
+def test_children_that_live_under_ten_milliseconds_are_counted(profile, unwaited):
+    source = f"""import os, signal, time
+orphan = False
+{unwaited}
+for _ in range(60):
+    done, working = os.pipe()
+    if not os.fork():
+        if not (orphan and os.fork()):
+            while time.process_time() < 0.005: pass
+        os._exit(0)
+    os.close(working); os.read(done, 1); os.close(done)
+    if orphan: os.wait()"""
+    with Runner(slots=1, profile=profile) as runner:
+        counted = runner.run(source).cases[0]
+        stopped = runner.run(source, limits=Limits(cpu_seconds=0.2, wall_seconds=60)).cases[0]
+
+    assert (counted.outcome, counted.cpu_seconds >= 0.3) == ("ok", True)
+    assert (stopped.outcome, stopped.limits_hit) == ("time_limit", ("cpu_seconds",))

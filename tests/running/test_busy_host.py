@@ -1,0 +1,79 @@
+"""Time spent waiting for a core counts against no limit."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bubblet import Limits, Runner
+from bubblet.engine.supervise.clock import WallClock
+from bubblet.runner.joined import Peer, submit_pair
+
+BURN = """import os, threading, time
+def burn(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end: pass
+"""
+WALL_SECONDS = 0.6
+LIMITS = Limits(wall_seconds=WALL_SECONDS)
+
+
+@pytest.fixture(scope="module", params=["full", "namespaces"])
+def crowded(request):
+    """A runner on one core, beside a case that spins there in six processes and stops by itself."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
+    spin = "import os, time\nend = time.monotonic() + 120\nwhile time.monotonic() < end: pass"
+    spinners = [subprocess.Popen([sys.executable, "-IS", "-c", spin]) for _ in range(6)]
+    try:
+        with Runner(slots=1, profile=request.param) as runner:
+            yield runner
+    finally:
+        os.sched_setaffinity(0, cores)
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+@pytest.mark.parametrize(
+    "each",
+    [
+        "t = threading.Thread(target=burn, args=[0.02]); t.start(); t.join()",
+        "os.wait() if os.fork() else os._exit(burn(0.02) or 0)",
+    ],
+    ids=["threads", "children"],
+)
+def test_those_that_run_one_after_another_keep_their_waiting_time(crowded, each):
+    (case,) = crowded.run(f"{BURN}for _ in range(10): {each}", limits=LIMITS).cases
+    assert (case.outcome, case.wall_seconds > WALL_SECONDS) == ("ok", True)
+
+
+def test_one_side_is_not_charged_for_the_others_wait(crowded):
+    sides = Peer("import os; os.read(3, 1)", LIMITS), Peer(f"{BURN}burn(0.2); os.write(4, b'1')", LIMITS)
+    waiting, _ = submit_pair(crowded, *sides).result()
+    assert (waiting.outcome, waiting.wall_seconds > WALL_SECONDS) == ("ok", True)
+
+
+def test_the_total_leaves_the_waiting_out(crowded):
+    cases = crowded.run(f"{BURN}burn(0.05)", [""] * 4, limits=Limits(total_seconds=0.5)).cases
+    assert [case.outcome for case in cases] == ["ok"] * 4
+    assert sum(case.wall_seconds for case in cases[:3]) > 0.5
+
+
+def test_a_sleeper_still_meets_the_wall_limit_and_the_total(crowded):
+    limits = Limits(wall_seconds=0.2, total_seconds=0.1)
+    cases = crowded.run("import time; time.sleep(30)", [""] * 2, limits=limits).cases
+    assert [case.outcome for case in cases] == ["time_limit", "skipped"]
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.booleans(), st.booleans())), st.floats(0, 100))
+def test_the_clock_never_runs_fast_and_never_stands_still(looks, cpu_seconds):
+    clock, now = WallClock(0), 0
+    for gap, idle, paused in looks:
+        clock.note(now := now + gap, idle=idle, paused=paused)
+    assert (
+        clock.elapsed_seconds(now) / 25 <= clock.own_seconds(now, cpu_seconds) <= clock.elapsed_seconds(now)
+    )

@@ -1,0 +1,78 @@
+"""A case's outcome does not depend on what the calling process is or does."""
+
+import json
+import subprocess
+import sys
+
+import pyseccomp
+import pytest
+
+
+def run_caller(script, *, before=""):
+    source = f"import bubblet, json, os, resource, sys, threading, time\n{before}\n{script}"
+    return subprocess.run([sys.executable, "-W", "ignore", "-c", source], capture_output=True, text=True)
+
+
+def test_forks_of_the_caller_stall_none_of_its_cases():
+    """The forks live until every case has ended, or give up after a minute. Each server start is a chance."""
+    done = run_caller("""
+import select
+from bubblet.runner.joined import Peer, submit_pair
+hold, release = os.pipe()
+reader, limits = "import os; os.read(3, 1)", bubblet.Limits()
+with bubblet.Runner(slots=2) as runner:
+    futures = [runner.submit("", _modules={f"m{n}": ""}) for n in range(6)]
+    futures += [submit_pair(runner, Peer(reader, limits), Peer("", limits)) for _ in range(60)]
+    children = []
+    while len(children) < 150 and not all(future.done() for future in futures):
+        if not (child := os.fork()):
+            os.close(release)
+            os._exit(not select.select([hold], [], [], 60)[0])
+        children.append(child)
+        time.sleep(0.002)
+    outcomes = {future.result()[0].outcome for future in futures[6:]}
+os.close(release)
+print(json.dumps([list(outcomes), sum(os.waitpid(child, 0)[1] for child in children)]))""")
+    assert json.loads(done.stdout or "0") == [["ok"], 0], done.stderr
+
+
+def limited(soft, hard):
+    return f"resource.setrlimit(resource.RLIMIT_NOFILE, ({soft}, {hard}))"
+
+
+def test_the_soft_limit_on_descriptors_is_raised_for_many_slots():
+    script = """
+with bubblet.Runner(slots=64, memory_budget_bytes=64 << 30) as runner:
+    print(runner.slots, resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 64 * 64, runner.run("").ok)"""
+    assert run_caller(script, before=limited(1024, 16384)).stdout == "64 True True\n"
+
+
+def test_a_low_hard_limit_still_runs():
+    script = "with bubblet.Runner(slots=2) as runner: print(runner.profile, runner.run('', [''] * 4).ok)"
+    assert run_caller(script, before=limited(512, 512)).stdout == run_caller(script).stdout != ""
+
+
+@pytest.mark.parametrize(("limit", "slots"), [(1024, 64), (200, 1)])
+def test_what_cannot_fit_is_refused_at_the_start_with_the_cause(limit, slots):
+    complaint = run_caller(f"bubblet.Runner(slots={slots})", before=limited(limit, limit)).stderr
+    assert "HostError" in complaint and "ulimit -n" in complaint and "namespace" not in complaint
+
+
+@pytest.mark.parametrize("call", ["seccomp", "landlock_create_ruleset", "landlock_restrict_self"])
+def test_a_filter_that_kills_for_a_call_gives_a_message(call):
+    """systemd's SystemCallFilter= does that to each call that it does not list."""
+
+    def load():
+        rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+        rules.add_rule(pyseccomp.KILL_PROCESS, call)
+        rules.load()
+
+    command = [sys.executable, "-m", "bubblet", "languages"]
+    done = subprocess.run(command, preexec_fn=load, capture_output=True, text=True)
+
+    assert (done.returncode, "SystemCallFilter" in done.stderr) == (3, True), done.stderr
+
+
+def test_a_caller_that_ignores_sigchld_and_has_no_standard_input_is_served():
+    before = "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN); os.close(0)"
+    assert run_caller("print(bubblet.run('print(1)').cases[0].stdout)", before=before).stdout == "b'1\\n'\n"

@@ -1,0 +1,143 @@
+"""A program that works in a terminal works in the sandbox."""
+
+import os
+import tracemalloc
+
+import pytest
+
+from bubblet import Input, InputError, Limits, Runner, Sandbox
+from bubblet.model import MIB
+from tests.conftest import need
+
+TOO_LARGE = {
+    "python": "[0] * 10**11",
+    "c": """#include <stdlib.h>
+        int main(void) { volatile char *p = malloc(1L << 40); p[5] = 1; return p[5] - 1; }""",
+    "cpp": "#include <vector>\nint main(int n, char **) { std::vector<char> v(1L << 40, n); return v[5] - 1; }",
+    "java": "class Main { public static void main(String[] w) { long[] a = new long[2_000_000_000]; } }",
+    "javascript": "new Float64Array(2 ** 32).fill(1)",
+    "rust": 'fn main() { let v = vec![1u8; 1 << 40]; println!("{:p}", v.as_ptr()); }',
+    "go": "package main; func main() { n := 1 << 40; v := make([]byte, n); v[5] = 1; println(v[5]) }",
+}
+TALK_TO_ITSELF = """import socket
+server = socket.create_server(("localhost", 8000), reuse_port=False)
+client = socket.create_connection(("localhost", 8000))
+near, _ = server.accept()
+near.sendall(b"hi")
+near.close()  # first, so that the port is left in TIME_WAIT
+print(client.recv(2), sum(" 06 " in line for line in open("/proc/self/net/tcp")))"""
+
+
+@pytest.fixture(scope="module")
+def sampled():
+    with Runner(slots=1, profile="namespaces") as runner:
+        yield runner
+
+
+@pytest.mark.parametrize("language", TOO_LARGE)
+def test_an_allocation_that_the_limit_could_never_hold_is_a_memory_limit(runner, sampled, language):
+    need(runner.languages()[language] is None, language)
+    program = runner.compile(TOO_LARGE[language], language=language)
+
+    cases = [each.run(program, limits=Limits(memory_bytes=128 * MIB)).cases[0] for each in (runner, sampled)]
+
+    assert [(case.outcome, case.limits_hit) for case in cases] == [("memory_limit", ("memory_bytes",))] * 2
+
+
+@pytest.mark.parametrize(("then", "outcome"), [("print(1)", "ok"), ("1 / 0", "runtime_error")])
+def test_a_program_that_catches_a_refused_allocation_is_judged_by_what_it_does_next(runner, then, outcome):
+    source = f"import traceback\ntry: [0] * 10**11\nexcept MemoryError: traceback.print_exc()\n{then}"
+    assert runner.run(source).cases[0].outcome == outcome
+
+
+def test_a_crash_with_no_large_allocation_stays_a_crash(runner):
+    assert runner.run("import ctypes; ctypes.string_at(0)").cases[0].outcome == "runtime_error"
+
+
+@pytest.mark.parametrize("cold", [False, True])
+def test_the_user_has_a_name_and_the_hosts_accounts_are_not_there(runner, cold):
+    source = """import getpass, grp, os, pwd
+del os.environ["USER"]
+print(getpass.getuser(), pwd.getpwuid(os.getuid()).pw_dir == os.getcwd(), grp.getgrgid(os.getgid()).gr_name)
+print(len(pwd.getpwall()), len(grp.getgrall()))"""
+    assert runner.run(source, cold=cold).cases[0].stdout == b"bubblet True bubblet\n1 1\n"
+
+
+def test_each_case_has_pseudo_terminals_of_its_own(runner, sampled):
+    source = """import os, pty
+print(os.listdir("/dev/pts"), flush=True)
+pid, terminal = pty.fork()
+if not pid:
+    os.execvp("sh", ["sh", "-c", "test -t 0 && echo $(tty) > /dev/tty"])
+print(os.read(terminal, 100))"""
+    ours = os.openpty()
+    try:
+        printed = {case.stdout for each in (runner, sampled) for case in each.run(source, [""] * 3).cases}
+    finally:
+        list(map(os.close, ours))
+    assert printed == {b"['ptmx']\nb'/dev/pts/0\\r\\n'\n"}
+
+
+def test_a_plot_is_saved_with_nothing_on_standard_error(runner):
+    source = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('a.png')"
+    (case,) = runner.run(source, collect=["a.png"], limits=Limits(cpu_seconds=30)).cases
+    assert (case.stderr, case.files["a.png"][:4]) == (b"", b"\x89PNG")
+
+
+def test_a_program_built_with_sanitizers_runs_and_reports(tmp_path):
+    (tmp_path / "languages.toml").write_text(
+        '[c]\ncompile = "gcc -g -fsanitize=address,undefined -o out/main {source}"'
+    )
+    source = """#include <stdio.h>
+        #include <stdlib.h>
+        int main(void) { int n; char *p = malloc(4); if (scanf("%d", &n)) p[n] = 1; free(p); }"""
+    with Runner(slots=1, languages=tmp_path / "languages.toml") as runner:
+        need(runner.profile == "full", "the full profile")
+        right, wrong = runner.run(source, ["3", "4"], language="c").cases
+
+    assert (right.outcome, right.stderr) == ("ok", b"")
+    assert wrong.outcome == "runtime_error" and b"heap-buffer-overflow" in wrong.stderr
+
+
+@pytest.mark.parametrize("cold", [False, True])
+def test_with_loopback_a_case_talks_to_itself_and_the_next_starts_afresh(runner, sampled, cold):
+    for each in (runner, sampled):
+        cases = each.run(TALK_TO_ITSELF, [""] * 3, loopback=True, cold=cold).cases
+        assert [case.stdout for case in cases] == [b"b'hi' 0\n"] * 3, cases[0].stderr
+    assert b"PermissionError" in runner.run(TALK_TO_ITSELF, cold=cold).cases[0].stderr
+
+
+def test_loopback_is_refused_by_name_where_it_would_be_the_hosts():
+    with Runner(slots=1, profile="single-process") as runner, pytest.raises(InputError, match="loopback"):
+        runner.run("", loopback=True)
+
+
+@pytest.mark.parametrize("cold", [False, True])
+def test_a_helper_may_be_called_main(runner, cold):
+    test, helper = "import main; print(main.x, __name__)", {"main.py": "x = 7"}
+    reports = (
+        runner.run(test, files=helper, cold=cold),
+        runner.run(test, [Input(files=helper)], cold=cold),
+        runner.run(runner.compile(test), [Input(files=helper)], cold=cold),
+    )
+    assert [report.cases[0].stdout for report in reports] == [b"7 __main__\n"] * 3
+
+
+def test_in_a_sandbox_main_is_the_workspaces_file():
+    with Sandbox() as sandbox:
+        sandbox.run("open('main.py', 'w').write('x = 7'); open('json.py', 'w').write('raise SystemExit')")
+        assert sandbox.run("import json, main; print(main.x)").case.stdout == b"7\n"
+
+
+@pytest.mark.parametrize(
+    "inputs", [lambda: [""] * 10_000_000, lambda: [memoryview(bytes(2 << 30))]], ids=["many", "large"]
+)
+def test_too_much_input_is_refused_before_it_is_copied(runner, inputs):
+    given = inputs()
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=r"at most 1,000,000|larger than 1 GiB"):
+            runner.run("", given)
+        assert tracemalloc.get_traced_memory()[1] < MIB
+    finally:
+        tracemalloc.stop()
