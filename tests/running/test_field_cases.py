@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from bubblet import Limits, Runner
-from bubblet.runner import submission
+from bubblet.languages import programs
 from tests.conftest import need
 
 MIB = 1 << 20
@@ -26,8 +26,8 @@ def outputs(report):
 
 
 def test_one_compile_serves_ten_ordered_inputs(runner, monkeypatch):
-    compiles, compiled = [], submission.compiled
-    monkeypatch.setattr(submission, "compiled", lambda *a: compiles.append(a) or compiled(*a))
+    compiles, compiled = [], programs.compiled
+    monkeypatch.setattr(programs, "compiled", lambda *a: compiles.append(a) or compiled(*a))
 
     report = run(runner, "cpp", SUM_CPP, [f"{n} 1" for n in range(10)])
 
