@@ -81,7 +81,7 @@ def _padded(row: Sequence[str], widths: Sequence[int]) -> list[str]:
 
 def display_width(text: str) -> int:
     """How many columns of a terminal printable text takes."""
-    return len(text) + sum(unicodedata.east_asiandisplay_width(c) in "WF" for c in text if not c.isascii())
+    return len(text) + sum(unicodedata.east_asian_width(c) in "WF" for c in text if not c.isascii())
 
 
 def _preview(stream: bytes, room: int) -> tuple[str, bool]:
