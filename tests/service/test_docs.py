@@ -6,26 +6,20 @@ import sys
 
 import pytest
 
-from benchmarks.serving import start_service
 from bubblet.service.compat.judge0.catalogue import LANGUAGES
 from tests.conftest import ROOT
 
 
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    with start_service("--data", tmp_path_factory.mktemp("data")) as service:
-        yield service.url
-
-
 @pytest.mark.parametrize("page", ["service", "migrating"])
-def test_examples_run(url, page):
+def test_examples_run(local, page):
+    url = local.url.replace("//", f"//me:{local.token}@")
     examples = re.findall(r"^```python\n(.*?)^```$", (ROOT / f"docs/{page}.md").read_text(), re.M | re.S)
 
     assert examples
     for example in examples:
-        local, addresses = re.subn(r"http://localhost:\d+", url, example)
+        ours, addresses = re.subn(r"http://localhost:\d+", url, example)
         assert addresses
-        subprocess.run([sys.executable, "-c", local], check=True, timeout=120)
+        subprocess.run([sys.executable, "-c", ours], check=True, timeout=120)
 
 
 def test_the_listed_ids_are_those_that_are_served():

@@ -59,15 +59,17 @@ def test_twenty_kills_under_load_lose_no_accepted_run_and_leave_no_process(tmp_p
     def load(api):
         while not stop.wait(0.02):
             number = dice.randrange(10**9)
+            request = {"source": LEAVES_A_CHILD, "inputs": [f"{number} 1"] * 2}
             with suppress(httpx2.TransportError):
-                accepted[api.start(LEAVES_A_CHILD, inputs=[f"{number} 1"] * 2)] = f"{number + 1}\n"
+                if (answer := api.post("/v1/runs?wait=false", json=request)).status_code != 429:
+                    accepted[answer.json()["id"]] = f"{number + 1}\n"
 
     resumed = 0
     with Api(f"http://127.0.0.1:{port}") as api, ThreadPoolExecutor() as threads:
         loading = threads.submit(load, api)
         try:
             for _ in range(20):
-                with start_service("--data", tmp_path, "--slots", 2, port=port) as service:
+                with start_service("--data", tmp_path, "--slots", 2, "--queue", 8, port=port) as service:
                     service.expect("listening")
                     goal = len(accepted) + dice.randrange(3, 10)
                     until(lambda goal=goal: len(accepted) >= goal or loading.done(), "load")
