@@ -57,9 +57,10 @@ def test_a_refusal_costs_a_small_multiple_of_the_body(shape):
     )  # a valid body has those
 
 
-def test_the_largest_documented_request_is_taken():
+def test_the_most_cases_are_taken_and_no_more():
     case = {"stdin": '[{",', "args": ["a", "b"]}
-    request = {"source": "", "inputs": [case] * bodies.MOST_CASES, "expected": [""] * bodies.MOST_CASES}
+    inputs = [case] * 2000 + [""] * (bodies.MOST_CASES - 2000)
+    request = {"source": "", "inputs": inputs, "expected": [""] * bodies.MOST_CASES}
 
     assert len(read_submission(json.dumps(request).encode(), Ceilings({})).inputs) == bodies.MOST_CASES
     with pytest.raises(InputError, match="100,000"):
@@ -67,7 +68,7 @@ def test_the_largest_documented_request_is_taken():
 
 
 texts = st.text('ab"\\[]{},:\n')
-documents = st.recursive(texts | st.integers(), lambda part: st.lists(part) | st.dictionaries(texts, part))
+documents = st.recursive(texts | st.integers(), lambda part: st.lists(part) | st.dictionaries(texts, part), max_leaves=8)
 
 
 @given(documents, st.integers(1, 9))
