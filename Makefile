@@ -2,14 +2,27 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Many tests mostly wait, so there are more workers than cores.
 JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
+LOWEST_TESTS ?= tests/service/test_client.py tests/service/test_connections.py tests/service/api/test_guard.py \
+	tests/release/test_commands.py tests/lab/observer/test_view.py tests/lab/analysis/test_command.py
 
-.PHONY: example test lint bench
+.PHONY: example test test-lowest lint bench
 
 example: .venv/core
 	$(BIN)/bubblet run examples/sum/sum.py examples/sum/*.in
 
 test: .venv/test
 	$(BIN)/pytest -n $(JOBS) --dist worksteal
+
+# The tests that lean most on libraries, with each library at the lowest version that we allow.
+test-lowest: build/lowest/ready
+	build/lowest/bin/pytest -n $(JOBS) --dist loadfile $(LOWEST_TESTS)
+
+build/lowest/ready: pyproject.toml
+	$(PYTHON) -m venv --clear build/lowest
+	$(PYTHON) -m tests.lowest >build/lowest/constraints.txt
+	build/lowest/bin/pip install --quiet --constraint build/lowest/constraints.txt --editable '.[all]' \
+		pytest pytest-timeout pytest-xdist hypothesis playwright
+	touch $@
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

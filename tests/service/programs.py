@@ -37,4 +37,4 @@ class Api(httpx2.Client):
         return self.get("/v1/status").json().get("hosts", [])
 
     def await_processes(self, present):
-        until(lambda: any(host["processes"] for host in self.hosts()) == present, "the census")
+        until(lambda: any(host["processes"] for host in self.hosts()) == present, "the count of processes")

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.serving import free_port, until
-from bubblet import AuthenticationError, Client, NotFoundError, UnavailableError
+from bubblet import AuthenticationError, Client, NotFoundError, Program, UnavailableError
 from bubblet.client.errors import error_of
 from bubblet.grading import submit_tests
 from bubblet.model import Input, Limits
@@ -55,13 +55,32 @@ sys.exit(data == b"stop")"""
     assert [case.outcome for case in remote.cases] == ["ok", "ok", "runtime_error", "skipped"]
 
 
-def test_it_compiles_and_tests_as_grading_needs(client):
+def test_it_compiles_and_tests_as_grading_needs(client, runner):
     program = client.compile(C_SUM, language=client.language_of("SUM.C"))
 
     assert client.run(program, ["1 2"]).cases[0].stdout == b"3\n"
+    assert isinstance(program, Program)
+    with pytest.raises(InputError, match="compiled by a Client"):
+        runner.run(program)
+    with pytest.raises(InputError, match="compiled by a Runner"):
+        client.run(runner.compile(SUM))
     assert b"error" in client.compile("int main(", language="c").compile.stderr
     assert submit_tests(client, "f = abs", "assert f(-1) == 1", entry_points=["f"]).result().ok
     assert (client.slots, client.languages()["python"]) == (2, None)
+
+
+def test_loopback_and_the_way_that_tests_were_run_cross_the_wire(api, runner):
+    source = (
+        "import socket as s; s.create_connection((server := s.create_server(('127.0.0.1', 0))).getsockname())"
+    )
+    solution, tests = "def grow(items): items.append(1)", "items = []; grow(items); assert items == [1]"
+
+    with Client(api.url, api.token) as client:
+        assert [client.run(source, loopback=on).ok for on in (True, False)] == [True, False]
+        remote, local = (submit_tests(each, solution, tests).result() for each in (client, runner))
+
+    assert (remote.cases[0].verdict, remote.cases[0].tests) == ("accepted", local.cases[0].tests)
+    assert api.run(solution, tests={"source": tests}).json()["cases"][0]["tests"] == "separate"
 
 
 def test_cancelling_a_future_cancels_the_run(client, local):

@@ -112,6 +112,7 @@ def test_a_run_outlasts_a_restart_and_a_reload(page, tmp_path):
         page.goto(first.url)
         run(page, source)
         expect(page.get_by_role("status")).to_have_text("waiting for a slot…")
+        expect(page.locator("#load")).to_contain_text("1 running · 2 waiting")
         page.reload()
         expect(page.get_by_role("status")).to_have_text("waiting for a slot…")
         expect(page.locator("#hosts")).not_to_be_empty()

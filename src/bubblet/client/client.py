@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Self
 
@@ -14,6 +14,7 @@ from bubblet.client.errors import error_of
 from bubblet.client.transport import MOST_REQUESTS, Transport
 from bubblet.model import Case, Input, Limits, Outcome, Report
 from bubblet.model.errors import InputError, LanguageError
+from bubblet.model.program import Program
 from bubblet.model.submission import Submission
 from bubblet.model.tests import Mode, Tests
 
@@ -23,14 +24,12 @@ StopWhen = Callable[[int, Case], bool]
 _WAIT = {"wait": "true", "timeout": "1"}
 
 
-@dataclass(frozen=True)
-class RemoteProgram:
+@dataclass(frozen=True, kw_only=True)
+class RemoteProgram(Program):
     """A program that `Client.compile` has checked. The service compiles it again for each submission."""
 
-    source: str | bytes
-    language: str
-    files: Mapping[str, str | bytes]
-    compile: Case | None
+    source: str | bytes = field(repr=False)
+    files: Mapping[str, str | bytes] = field(repr=False)
 
 
 class Client:
@@ -84,7 +83,7 @@ class Client:
 
     def submit(
         self,
-        source: str | bytes | RemoteProgram,
+        source: str | bytes | Program,
         inputs: Sequence[str | bytes | Input] = ("",),
         *,
         language: str = "python",
@@ -100,6 +99,8 @@ class Client:
             if files:
                 raise InputError("a compiled program has its files already; give further ones in each Input")
             language, files, source = source.language, source.files, source.source
+        elif isinstance(source, Program):
+            raise InputError("this program was compiled by a Runner; give a Client its source")
         submission = Submission.parse(
             source,
             inputs,
@@ -114,7 +115,7 @@ class Client:
 
     def run(
         self,
-        source: str | bytes | RemoteProgram,
+        source: str | bytes | Program,
         inputs: Sequence[str | bytes | Input] = ("",),
         *,
         language: str = "python",
@@ -149,7 +150,7 @@ class Client:
         *,
         setup: str = "",
         entry_points: Sequence[str] | None = None,
-        mode: Mode = "separate",
+        mode: Mode = "auto",
         limits: Limits | None = None,
     ) -> Future[Report]:
         """As `bubblet.grading.submit_tests`."""
@@ -159,10 +160,10 @@ class Client:
 
     def compile(
         self, source: str | bytes, *, language: str = "python", files: Mapping[str, str | bytes] = {}
-    ) -> RemoteProgram:
+    ) -> Program:
         """Compile without running, to learn what the compiler says."""
         report = self.run(source, (), language=language, files=files)
-        return RemoteProgram(source, report.language, dict(files), report.compile)
+        return RemoteProgram(report.language, report.compile, "", {}, source=source, files=dict(files))
 
     def languages(self) -> dict[str, str | None]:
         """Each language, with None if the service can run it and otherwise the reason."""

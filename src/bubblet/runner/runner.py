@@ -108,6 +108,8 @@ class Runner:
         its own that holds only localhost.
         """
         program = source if isinstance(source, Program) else None
+        if program and not program._source_name:
+            raise InputError("this program was compiled by a Client; give a Runner its source")
         if program and files:
             raise InputError("a compiled program has its files already; give further ones in each Input")
         submission = Submission.parse(

@@ -68,7 +68,9 @@ def test_the_most_cases_are_taken_and_no_more():
 
 
 texts = st.text('ab"\\[]{},:\n')
-documents = st.recursive(texts | st.integers(), lambda part: st.lists(part) | st.dictionaries(texts, part), max_leaves=8)
+documents = st.recursive(
+    texts | st.integers(), lambda part: st.lists(part) | st.dictionaries(texts, part), max_leaves=8
+)
 
 
 @given(documents, st.integers(1, 9))

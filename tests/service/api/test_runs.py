@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -97,6 +98,26 @@ def test_cancelling_kills_a_run_and_deleting_forgets_it(api):
     assert api.result(id)["status"] == "cancelled"
     assert api.delete(f"/v1/runs/{id}").status_code == 204
     assert api.get(f"/v1/runs/{id}").status_code == 404
+
+
+def test_a_run_is_running_only_once_it_has_had_a_slot(api, deployment):
+    def counts():
+        status = api.get("/v1/status").json()
+        return status["running"], status["queued"]
+
+    other, slow = deployment.caller(), {"limits": {"wall_seconds": 60}}
+    wide = api.start(SLEEP, inputs=["", ""], **slow)
+    until(lambda: api.hosts()[0]["running_cases"] == 2, "both slots to be taken")
+    waiting = [(caller, caller.start(SLEEP, **slow)) for caller in (api, api, other)]
+    heard = time.monotonic() + 1.5  # a worker's heartbeat
+
+    until(lambda: time.monotonic() > heard and counts() == (1, 3), "true counts", seconds=10)
+
+    assert [caller.status_of(id) for caller, id in [(api, wide), *waiting]] == ["running"] + ["queued"] * 3
+    api.delete(f"/v1/runs/{wide}")
+    until(lambda: counts() == (2, 1), "two more to start", seconds=10)
+    for caller, id in reversed(waiting):
+        caller.delete(f"/v1/runs/{id}")
 
 
 def test_one_token_cannot_read_list_cancel_or_delete_anothers_run(api, deployment):

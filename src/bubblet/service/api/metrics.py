@@ -13,7 +13,7 @@ _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 # key of a host's load: (metric, help)
 _HOST_GAUGES = {
     "slots": ("slots", "Cases that the host can run at once."),
-    "running": ("running_runs", "Runs that the host has taken and not ended."),
+    "running": ("running_runs", "Runs that have had a slot and not ended."),
     "running_cases": ("running_cases", "Cases running now."),
     "processes": ("sandbox_processes", "Live processes of submissions."),
     "cgroups": ("cgroups", "Control groups that bubblet holds."),

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field
 from bubblet.model import Input, Outcome, Submission, Verdict
 from bubblet.model.comparison import Comparison, ComparisonMode
 from bubblet.model.errors import InputError
-from bubblet.model.tests import Mode, Tests
+from bubblet.model.tests import Judged, Mode, Tests
 from bubblet.service.api.bodies import MOST_CASES, MOST_FILES, decode_base64, parse
 from bubblet.service.api.ceilings import Ceilings
 
@@ -80,7 +80,7 @@ class ComparisonRequest(Strict):
 
 
 class TestsRequest(Strict):
-    """Python tests, which by default run in a sandbox apart from the solution's."""
+    """Python tests, which by default run only in a sandbox apart from the solution's."""
 
     source: str
     setup: str = ""
@@ -147,6 +147,7 @@ class CaseAnswer(BaseModel):
     files_base64: dict[str, str] | None = None
     verdict: Verdict | None = None
     detail: str | None = None
+    tests: Judged | None = Field(None, description="How the tests were run, if there were any.")
 
 
 class RunAnswer(BaseModel):

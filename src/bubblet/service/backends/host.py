@@ -35,7 +35,7 @@ class Host:
         self.languages = runner.languages()
         self._run_audit = audit
         self._audit: dict[str, Any] = {}
-        self._running = 0
+        self._executing: dict[Future[Report], tuple[str, str]] = {}  # owner and id, oldest first
         self._runs: Counter[str] = Counter()
         self._cases: Counter[str] = Counter()
 
@@ -62,48 +62,49 @@ class Host:
     async def execute(self, submission: Submission, owner: str, id: str) -> Ending:
         """Run a submission to its end. Cancelling this kills it."""
         began = time.monotonic()
-        self._running += 1
         try:
-            report = await asyncio.wrap_future(self._start(submission, owner))
-            ending = await asyncio.to_thread(_conclude, submission, report)
+            self._executing[future := self._start(submission, owner)] = owner, id
+            try:
+                report = await asyncio.wrap_future(future)
+                ending = await asyncio.to_thread(_conclude, submission, report)
+            finally:
+                del self._executing[future]
             self._cases.update(case.outcome.value for case in report.cases)
         except Exception as error:  # whatever went wrong, the run must end, and without a verdict
             log("fault", id=id, error=repr(error), traceback=not isinstance(error, BubbletError))
             ending = Ending.failure(error)
-        finally:
-            self._running -= 1
         self._runs[ending.status] += 1
         seconds = round(time.monotonic() - began, 4)
         log("run", id=id, owner=owner, language=submission.language, status=ending.status, seconds=seconds)
         return ending
 
     def _start(self, submission: Submission, owner: str) -> Future[Report]:
-        source, limits = submission.source, submission.limits
         if tests := submission.tests:
             return submit_tests(
                 self.runner,
-                source.decode(errors="surrogateescape"),
+                submission.source.decode(errors="surrogateescape"),
                 tests.source,
                 setup=tests.setup,
                 entry_points=tests.entry_points,
                 mode=tests.mode,
-                limits=limits,
+                limits=submission.limits,
                 group=owner,
             )
-        return self.runner.submit(
-            source,
-            submission.inputs,
-            language=submission.language,
-            limits=limits,
-            cold=submission.cold,
-            files=submission.files,
-            collect=submission.collect,
-            group=owner,
-        )
+        return self.runner._queue(self.runner._batch(submission).work, owner)
+
+    def started(self) -> set[tuple[str, str]]:
+        """The owner and id of each run that has had a slot. One owner's runs get theirs in order."""
+        ending = {future for future in self._executing if future.done()}
+        slots_had, started = Counter(self.runner._started()), set()
+        for future, (owner, id) in self._executing.items():
+            if future in ending or slots_had[owner] > 0:
+                slots_had[owner] -= future not in ending
+                started.add((owner, id))
+        return started
 
     async def load(self) -> dict[str, Any]:
         """What this host offers and is doing. Processes, cgroups and scratch are read from the kernel."""
-        census = await asyncio.to_thread(self.runner.census)
+        usage = await asyncio.to_thread(self.runner.census)
         return {
             "name": self.name,
             "profile": self.runner.profile,
@@ -112,11 +113,11 @@ class Host:
             "extensions": self.runner.extensions(),
             "audit_held": self._audit["held"],
             "audited_at": self._audit["audited_at"],
-            "running": self._running,
-            "running_cases": census.running_cases,
-            "processes": census.processes,
-            "cgroups": census.cgroups,
-            "scratch_bytes": census.scratch_bytes,
+            "running": len(self.started()),
+            "running_cases": usage.running_cases,
+            "processes": usage.processes,
+            "cgroups": usage.cgroups,
+            "scratch_bytes": usage.scratch_bytes,
             "runs": dict(self._runs),
             "cases": dict(self._cases),
         }

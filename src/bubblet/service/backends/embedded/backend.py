@@ -108,7 +108,6 @@ class Embedded:
 
     async def _work(self, job: _Job, submission: Submission) -> Ending:
         async with self._shares[job.run.owner].turns:
-            job.run = replace(job.run, started=True)
             return await self._host.execute(submission, job.run.owner, job.run.id)
 
     async def _see_through(self, job: _Job) -> None:
@@ -116,6 +115,7 @@ class Embedded:
             await asyncio.wait([job.work])
         finally:
             job.work.cancel()
+        job.run = replace(job.run, started=True)  # it is not to look queued while its ending is stored
         ending = Ending("cancelled") if job.work.cancelled() else job.work.result()
         if len(ending.report) + len(job.run.context) > self._largest_run_bytes:
             ending = ending.too_large(f"SQLite holds up to {format_size(self._largest_run_bytes)} for a run")
@@ -148,11 +148,19 @@ class Embedded:
 
     def _current(self, stored: Run) -> Run:
         job = self._jobs.get((stored.owner, stored.id))
-        return job.run if job else stored
+        if job is None:
+            return stored
+        self._note_starts()
+        return job.run
+
+    def _note_starts(self) -> None:
+        for key in self._host.started():
+            if (job := self._jobs.get(key)) and not job.run.started:
+                job.run = replace(job.run, started=True)
 
     async def get(self, owner: str, id: str) -> Run:
         if job := self._jobs.get((owner, id)):
-            return job.run
+            return self._current(job.run)
         if run := await self._on_disk(self._store.get, owner, id):
             return run
         raise Refusal.unknown_run()
@@ -183,6 +191,7 @@ class Embedded:
             self._forget(job)
 
     async def queued(self) -> int:
+        self._note_starts()
         return sum(job.run.status == "queued" for job in self._jobs.values())
 
     async def hosts(self) -> list[dict[str, Any]]:

@@ -174,8 +174,18 @@ class Worker:
 
     async def _heartbeat(self, *, left: bool = False) -> None:
         load = await self._host.load()
-        state = {"instance": self._instance, "load": load, "tickets": list(self._running), "left": left}
+        state = {"instance": self._instance, "load": load, "tickets": self._started_tickets(), "left": left}
         await self._client.publish(broker.HEARTBEAT, await self._broker.pack(state, b""))
+
+    def _started_tickets(self) -> list[str]:
+        """Those of the leased jobs that have had a slot, whether or not they still have one."""
+        started, tickets = self._host.started(), []
+        for job in self._leases.values():
+            with suppress(SandboxError):  # a newer format, on its way back
+                header = header_of(job.data)
+                if header["ticket"] not in self._running or (header["owner"], header["id"]) in started:
+                    tickets.append(header["ticket"])
+        return tickets
 
     async def _on_roll_call(self, _: Msg) -> None:
         await self._heartbeat()
