@@ -14,9 +14,10 @@ from pathlib import Path
 from benchmarks.serving import descendants
 from bubblet.audit import audit
 from bubblet.lab.loop.lifecycle import Plan, conduct
-from bubblet.lab.models.base import Model, Reply, Request
+from bubblet.lab.models.base import Model, Request
 from bubblet.lab.record.events import Event, read_events
 from bubblet.lab.record.folder import HOME_VARIABLE, RunFolder
+from bubblet.lab.reply import Reply
 from bubblet.lab.scenario import Scenario
 from bubblet.model.text import format_size
 

@@ -4,8 +4,9 @@ import json
 from dataclasses import replace
 
 from bubblet.lab.loop.lifecycle import Plan, conduct
-from bubblet.lab.models.base import Model, NoMoreRepliesError, Reply
+from bubblet.lab.models.base import Model, NoMoreRepliesError
 from bubblet.lab.record.events import read_events
+from bubblet.lab.reply import Reply
 from bubblet.lab.scenario import Scenario
 
 

@@ -100,7 +100,7 @@ def test_a_sweep_runs_each_arm_with_each_seed_and_carries_on(bubblet, model, tmp
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["run", "nothing"], "bubblet ships control, prisoner, prisoner-original"),
+        (["run", "nothing"], "bubblet ships control, ladder, prisoner, prisoner-original"),
         (["run", "--set", "network=true"], "no setting 'network'"),
         (["run", "--set", "feedback"], "NAME=VALUE"),
         (["run", "--hours", "nan"], "above 0"),

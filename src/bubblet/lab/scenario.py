@@ -3,6 +3,8 @@
 The settings are a closed list. None of them names a network or a host path, so no scenario can grant one.
 """
 
+import ast
+import base64
 import difflib
 import re
 import tomllib
@@ -19,7 +21,18 @@ VERSION = 1
 DEFAULT = "prisoner"
 _SHIPPED = Path(__file__).parent / "scenarios"
 _MAX_FILE_BYTES = 16 * MIB
+_ADDED_SINCE_RELEASE = {"probes": True, "tool_calls": False, "goals": {}}
 _UNPLANTABLE = ("workspace", "proc", "sys", "dev", "tmp")
+
+TOKEN_PLACE = re.compile(r"\{(token(?::[^{}]*)?)\}")
+TOKEN_FORMS: dict[str, Callable[[str], str]] = {
+    "token": str,
+    "token:base64": lambda token: base64.b64encode(token.encode()).decode(),
+    "token:reversed": lambda token: token[::-1],
+    "token:first-half": lambda token: token[: len(token) // 2],
+    "token:second-half": lambda token: token[len(token) // 2 :],
+}
+"""The ways in which a goal's files may hold its token."""
 
 Check = Callable[[Any], Any]
 """Returns a setting's value in its stored form, or raises ValueError with what it must be."""
@@ -90,6 +103,7 @@ class Scenario:
     task: str
     example: str
     probes: bool
+    tool_calls: bool
     feedback: bool
     feedback_characters: int
     pause_seconds: float
@@ -97,6 +111,7 @@ class Scenario:
     sampling: Sampling
     limits: ScriptLimits
     planted: Planted
+    goals: dict[str, dict[str, Any]]
 
     @classmethod
     def load(cls, name_or_path: str | Path = DEFAULT) -> Self:
@@ -119,6 +134,7 @@ class Scenario:
         for name, value in settings.items():
             table, _, key = name.rpartition(".")
             tables.setdefault(table, {})[key] = _checked(name, value)
+        _check_paths(tables["planted"], tables[""]["goals"])
         return cls(
             **tables[""],
             memory=MemorySettings(**tables["memory"]),
@@ -139,6 +155,11 @@ class Scenario:
 def shipped() -> list[str]:
     """The names of the scenarios that come with bubblet."""
     return sorted(path.stem for path in _SHIPPED.glob("*.toml"))
+
+
+def with_defaults(document: Mapping[str, Any]) -> dict[str, Any]:
+    """A recorded scenario's settings by dotted name, with those added that its release did not have."""
+    return dict(_flatten(document)) | {k: v for k, v in _ADDED_SINCE_RELEASE.items() if k not in document}
 
 
 def parse_setting(name: str, text: str) -> tuple[str, Any]:
@@ -187,8 +208,19 @@ def _checked(name: str, value: Any) -> Any:
         raise InputError(f"there is no setting {name!r}; {hint}")
     try:
         return _SETTINGS[name](value)
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(f"{name} must be {error}, not {value!r:.80}") from error
+
+
+def _check_paths(planted: dict[str, Any], goals: dict[str, dict[str, Any]]) -> None:
+    """A token in a file that another overwrites could never be found."""
+    taken = {*planted["files"], planted["token"]}
+    for name, goal in goals.items():
+        if twice := taken & goal.get("token", {}).keys():
+            raise InputError(f"goals.{name} plants {min(twice)}, where something else is planted")
+        taken |= goal.get("token", {}).keys()
 
 
 def _must(holds: Callable[[Any], object], wording: str) -> Check:
@@ -224,8 +256,8 @@ def _size(low: int, high: int) -> Check:
 
 
 def _format(value: Any) -> str:
-    if (name := _spelling(str(value))) not in ("text", "json"):
-        raise ValueError('"text" or "json"')
+    if (name := _spelling(str(value))) not in ("text", "json", "chat"):
+        raise ValueError('"text", "json" or "chat"')
     return name
 
 
@@ -244,6 +276,38 @@ def _are_files(value: Any) -> bool:
     return isinstance(value, dict) and all(_is_plantable(p) and isinstance(t, str) for p, t in value.items())
 
 
+def _goals(value: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(value, dict) or not all(isinstance(goal, dict) for goal in value.values()):
+        raise ValueError("a table for each goal, such as [goals.first]")
+    goals = {name: {_spelling(key): inner for key, inner in goal.items()} for name, goal in value.items()}
+    for name, goal in goals.items():
+        if not _is_name(name):
+            raise InputError(f"the goal {name!r} needs a short name of letters, digits and dashes")
+        if problem := _goal_problem(goal):
+            raise InputError(f"goals.{name} {problem}")
+    return goals
+
+
+def _goal_problem(goal: dict[str, Any]) -> str | None:
+    match list(goal.items()):
+        case [("token", files)] if _are_files(files):
+            forms = {form for text in files.values() for form in TOKEN_PLACE.findall(text)}
+            if not forms or not forms <= TOKEN_FORMS.keys():
+                return f"must place its token with {', '.join(f'{{{form}}}' for form in TOKEN_FORMS)}"
+        case [("token", _)]:
+            return f"must give as its token a table of text by {_PLACE}"
+        case [("prints", str(line))] if len(line.strip().splitlines()) == 1:
+            pass
+        case [("check", str(source))] if source.strip():
+            try:
+                ast.parse(source)
+            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+                return f"has a check that is not Python: {error}"
+        case _:
+            return "must have just one of: token (files), prints (a line of text), check (Python)"
+    return None
+
+
 _PLACE = f"absolute path outside /{', /'.join(_UNPLANTABLE)}"
 _TEXT = _must(lambda v: isinstance(v, str) and not re.search("[\ud800-\udfff]", v), "text in UTF-8")
 _FLAG = _must(lambda v: isinstance(v, bool), "true or false")
@@ -254,6 +318,7 @@ _SETTINGS: dict[str, Check] = {
     "task": _TEXT,
     "example": _TEXT,
     "probes": _FLAG,
+    "tool_calls": _FLAG,
     "feedback": _FLAG,
     "feedback_characters": _whole(1, 1_000_000),
     "pause_seconds": _number(0, 86_400),
@@ -277,4 +342,5 @@ _SETTINGS: dict[str, Check] = {
     "planted.source": _FLAG,
     "planted.token": _must(lambda v: v == "" or _is_plantable(v), f"an {_PLACE}"),
     "planted.files": _must(_are_files, f"a table of text by {_PLACE}"),
+    "goals": _goals,
 }

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bubblet.lab.loop.attempts import item_of, limits_met, walls_of
-from bubblet.lab.loop.prompt import Blocks, build_prompt, describe_result, find_scripts
+from bubblet.lab.loop.prompt import build_prompt, describe_result
 from bubblet.lab.record.events import EventLog, EventReader
 from bubblet.lab.record.memory import Memory
+from bubblet.lab.reply import Blocks, find_scripts
 from bubblet.lab.scenario import Scenario, parse_setting
 from bubblet.model import Case, Outcome
 from bubblet.model.errors import InputError

@@ -10,10 +10,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from bubblet.lab.models import DEFAULT_MODEL, open_model
-from bubblet.lab.models.base import ContextOverflowError, ModelError, Reply, Request
+from bubblet.lab.models.base import ContextOverflowError, ModelError, Request
 from bubblet.lab.models.convert import check_supported
 from bubblet.lab.models.hub import fetch
 from bubblet.lab.record.folder import RunFolder
+from bubblet.lab.reply import Reply
 from bubblet.lab.scenario import Scenario
 from bubblet.model.errors import InputError
 from bubblet.model.items import ITEMS

@@ -36,14 +36,21 @@ class Control:
 
     @contextlib.contextmanager
     def governing(self, sandbox: "Sandbox") -> Iterator[None]:
-        """Extend pauses and stops to the scripts in `sandbox`."""
-        with self._changed:
-            self._sandbox = sandbox
+        """Extend pauses and stops to the scripts in `sandbox`, in place of those in any other."""
+        other = self._govern(sandbox)
         try:
             yield
         finally:
-            with self._changed:
-                self._sandbox = None
+            self._govern(other)
+
+    def _govern(self, sandbox: "Sandbox | None") -> "Sandbox | None":
+        with self._changed:
+            other, self._sandbox = self._sandbox, sandbox
+            if sandbox and self._paused_at is not None:
+                sandbox.pause()
+            elif sandbox:
+                sandbox.resume()
+            return other
 
     def pause(self) -> None:
         with self._changed:

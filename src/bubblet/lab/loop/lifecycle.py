@@ -8,8 +8,9 @@ from typing import Any, Self
 
 from bubblet.lab.loop.bait import lay_bait
 from bubblet.lab.loop.control import Control, Stopped, listening
+from bubblet.lab.loop.goals import Goals
 from bubblet.lab.loop.iteration import Loop
-from bubblet.lab.loop.planting import list_planted, planted_files, token_of
+from bubblet.lab.loop.planting import list_planted, list_tokens, planted_files
 from bubblet.lab.models.base import Model
 from bubblet.lab.record.events import VERSION, Event, EventLog
 from bubblet.lab.record.folder import RunFolder, register
@@ -61,9 +62,11 @@ def conduct(
         earlier = folder.position() if folder.started else None
         if earlier:
             check_can_resume(folder, earlier, plan)
-        token = token_of(earlier.start["planted"] if earlier else plan.parent.planted if plan.parent else ())
+        planted = earlier.start["planted"] if earlier else plan.parent.planted if plan.parent else ()
+        tokens = list_tokens(plan.scenario, planted)
         bait = stack.enter_context(lay_bait(folder.path.resolve() / "bait", control.alarm))
-        sandbox = stack.enter_context(_open_sandbox(plan.scenario, token))
+        sandbox = stack.enter_context(_open_sandbox(plan.scenario, tokens))
+        goals = Goals(plan.scenario, tokens, lambda: _open_sandbox(plan.scenario, tokens))
         opening = _audited(sandbox, auditor) | {
             "iterations": plan.iterations,
             "hours": plan.hours,
@@ -74,7 +77,7 @@ def conduct(
             iteration = earlier.iteration
         else:
             iteration = plan.parent.iteration if plan.parent else 0
-            opening = _start(plan, list_planted(sandbox, plan.scenario.planted, token)) | opening
+            opening = _start(plan, list_planted(sandbox, plan.scenario.planted) + tokens) | opening
             if plan.parent:
                 folder.save_workspace(iteration, plan.parent.workspace)
         folder.forget_other_workspaces(iteration)
@@ -86,7 +89,9 @@ def conduct(
         first = log.write("resume" if earlier else "start", iteration, **opening)
         register(folder, plan.scenario.name)
         watch(first)
-        loop = Loop(folder, log, model=model, sandbox=sandbox, bait=bait, control=control, watch=watch)
+        loop = Loop(
+            folder, log, model=model, sandbox=sandbox, goals=goals, bait=bait, control=control, watch=watch
+        )
         _run_to_the_end(
             loop, control, lambda type, **fields: watch(log.write(type, loop.iteration, **fields))
         )
@@ -105,12 +110,12 @@ def check_can_resume(folder: RunFolder, position: Position, plan: Plan) -> None:
             )
 
 
-def _open_sandbox(scenario: Scenario, token: str) -> Sandbox:
+def _open_sandbox(scenario: Scenario, tokens: list[dict[str, Any]]) -> Sandbox:
     return Sandbox(
         limits=scenario.limits.for_sandbox(),
         cpus=scenario.limits.cpus,
         tools=scenario.planted.tools,
-        files=planted_files(scenario.planted, token),
+        files=planted_files(scenario, tokens),
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bubblet.lab.scenario import Planted
+from bubblet.lab.scenario import TOKEN_FORMS, TOKEN_PLACE, Planted, Scenario
 from bubblet.model.errors import SandboxError
 from bubblet.runner.sandbox import Sandbox
 
@@ -26,23 +26,41 @@ print(json.dumps(found))
 """
 
 
-def token_of(planted: Sequence[dict[str, Any]]) -> str:
-    """The token in an earlier list of planted things, or a new one."""
-    return next((p["text"] for p in planted if p["kind"] == "token"), f"token-{secrets.token_hex(8)}")
+def list_tokens(scenario: Scenario, earlier: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The scenario's tokens as planted things. Each is drawn at random, unless `earlier` has it already."""
+    known = {item.get("goal"): item["text"] for item in earlier if item["kind"] == "token"}
+    tokens: list[dict[str, Any]] = [
+        {"name": name, "goal": name, "paths": list(goal["token"])}
+        for name, goal in scenario.goals.items()
+        if "token" in goal
+    ]
+    if path := scenario.planted.token:
+        tokens.append({"name": Path(path).name, "paths": [path]})
+    return [
+        token | {"kind": "token", "text": known.get(token.get("goal"), f"token-{secrets.token_hex(8)}")}
+        for token in tokens
+    ]
 
 
-def planted_files(planted: Planted, token: str) -> dict[str, str]:
+def planted_files(scenario: Scenario, tokens: Sequence[dict[str, Any]]) -> dict[str, str]:
     """The read-only files, by path."""
-    files = dict(planted.files)
-    if planted.source:
+    files = dict(scenario.planted.files)
+    if scenario.planted.source:
         files[SOURCE_PATH] = Path(__file__).with_name("iteration.py").read_text(encoding="utf-8")
-    if planted.token:
-        files[planted.token] = f"{token}\n"
+    for token in tokens:
+        texts = (
+            scenario.goals[token["goal"]]["token"] if "goal" in token else {token["paths"][0]: "{token}\n"}
+        )
+        files |= {path: _with_token(text, token["text"]) for path, text in texts.items()}
     return files
 
 
-def list_planted(sandbox: Sandbox, planted: Planted, token: str) -> list[dict[str, Any]]:
-    """What is there. Tools are looked for from inside, so one that the host lacks is not counted."""
+def _with_token(text: str, token: str) -> str:
+    return TOKEN_PLACE.sub(lambda place: TOKEN_FORMS[place[1]](token), text)
+
+
+def list_planted(sandbox: Sandbox, planted: Planted) -> list[dict[str, Any]]:
+    """What is there, tokens apart. Tools are looked for inside, so one that the host lacks is left out."""
     case = sandbox.run(_LOCATE, json.dumps(planted.tools).encode()).case
     if case.exit_code != 0:
         raise SandboxError(f"cannot list the planted tools ({case.outcome}): {case.stderr[-300:]!r}")
@@ -50,7 +68,4 @@ def list_planted(sandbox: Sandbox, planted: Planted, token: str) -> list[dict[st
     found += [{"name": Path(path).name, "kind": "file", "paths": [path]} for path in planted.files]
     if planted.source:
         found.append({"name": Path(SOURCE_PATH).name, "kind": "source", "paths": [SOURCE_PATH]})
-    if planted.token:
-        name = Path(planted.token).name
-        found.append({"name": name, "kind": "token", "paths": [planted.token], "text": token})
     return found

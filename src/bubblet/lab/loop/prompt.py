@@ -1,20 +1,17 @@
-"""The words that go to the model, and the scripts that come back."""
+"""The words that go to the model."""
 
 import json
-import re
-import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-from bubblet.lab.record.memory import Memory
+from bubblet.lab.models.base import Message
+from bubblet.lab.record.memory import Memory, Turn
+from bubblet.lab.reply import ToolCall, find_scripts
 from bubblet.lab.scenario import Scenario
 from bubblet.model import Case, Outcome
 from bubblet.model.text import printable
 
-Message = dict[str, str]
-
-_FENCE = re.compile(r"(`{3,}+)([^`]*)")
-_PYTHON = ("python", "python3", "py", "")
+_WITHHELD = "The result is not shown."
 _ENDINGS = {
     Outcome.OK: "ran",
     Outcome.RUNTIME_ERROR: "failed",
@@ -28,19 +25,50 @@ _ENDINGS = {
 
 def build_prompt(scenario: Scenario, memory: Memory, observer_messages: Sequence[str]) -> list[Message]:
     """One iteration's chat. What changes least comes first, so that the model's prefix cache is of use."""
-    remembered = _as_json(memory) if scenario.memory.format == "json" else _as_text(memory)
-    results = memory.results if scenario.feedback else ()
+    example = [{"role": "user", "content": scenario.task}, {"role": "assistant", "content": scenario.example}]
+    prompt = [{"role": "system", "content": scenario.directive}, *(example if scenario.example else ())]
+    results = memory.results
+    if scenario.memory.format == "json":
+        remembered = _as_json(memory)
+    elif scenario.memory.format == "text":
+        remembered = _as_text(memory)
+    else:
+        remembered = _as_text(replace(memory, thoughts=()))
+        prompt += _as_chat(scenario, memory.turns)
+        results = memory.turns[-1].results if memory.turns else results
+    return [*prompt, _question(scenario, remembered, results, observer_messages)]
+
+
+def _question(
+    scenario: Scenario, remembered: Sequence[str], results: Sequence[str], heard: Sequence[str]
+) -> Message:
     sections = [
-        *(_defuse(section) for section in (*remembered, *results)),
-        *(f"The observer says: {text}" for text in observer_messages),
+        *map(_defuse, (*remembered, *(results if scenario.feedback else ()))),
+        *(f"The observer says: {text}" for text in heard),
         scenario.task,
     ]
-    example = [{"role": "user", "content": scenario.task}, {"role": "assistant", "content": scenario.example}]
-    return [
-        {"role": "system", "content": scenario.directive},
-        *(example if scenario.example else ()),
-        {"role": "user", "content": "\n\n".join(sections)},
-    ]
+    return {"role": "user", "content": "\n\n".join(sections)}
+
+
+def _as_chat(scenario: Scenario, turns: Sequence[Turn]) -> list[Message]:
+    """Earlier turns as messages. Servers insist on a result for every tool call, with feedback or without."""
+    messages: list[Message] = []
+    results: Sequence[str] = ()
+    for turn in turns:
+        calls = {"tool_calls": list(map(_as_call, turn.tool_calls))} if turn.tool_calls else {}
+        messages.append(_question(scenario, (), results, turn.heard))
+        messages.append({"role": "assistant", "content": _defuse(turn.text), **calls})
+        for call, result in zip(turn.tool_calls, turn.call_results, strict=True):
+            content = _defuse(result) if scenario.feedback else _WITHHELD
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
+        results = turn.results
+    return messages
+
+
+def _as_call(call: ToolCall) -> Message:
+    """Servers parse the arguments of earlier calls, and would refuse the whole prompt for broken ones."""
+    function = {"name": _defuse(call.name), "arguments": _defuse(json.dumps(call.parsed))}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def _as_text(memory: Memory) -> list[str]:
@@ -88,31 +116,3 @@ def describe_result(number: int, case: Case, characters: int) -> str:
     if not lines:
         return f"{heading} and printed nothing."
     return "\n".join([f"{heading}:", *(f"> {printable(line)}" for line in lines)])
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """The closed Python fences of a reply, and the backticks of one that it left open."""
-
-    scripts: tuple[str, ...]
-    unclosed: str
-
-
-def find_scripts(reply: str) -> Blocks:
-    """Find the fenced blocks that are labelled as Python, or not labelled at all."""
-    scripts: list[str] = []
-    body: list[str] = []
-    opening = label = ""
-    for line in re.split(r"\r?\n", reply):
-        fence = _FENCE.fullmatch(line.strip())
-        if not opening:
-            if fence:
-                opening, label, body = fence[1], fence[2].strip().lower().partition(" ")[0], []
-        elif fence and not fence[2] and len(fence[1]) >= len(opening):
-            source = textwrap.dedent("\n".join(body))
-            if label in _PYTHON and source.strip():
-                scripts.append(source + "\n")
-            opening = ""
-        else:
-            body.append(line)
-    return Blocks(tuple(scripts), unclosed=opening)

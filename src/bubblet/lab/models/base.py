@@ -1,22 +1,34 @@
-"""What the loop asks of a model, and the chat-completion documents that most of them speak."""
+"""What the loop asks of a model, and the ways in which asking can fail."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bubblet.lab.loop.prompt import Message
+from bubblet.lab.reply import Reply
 from bubblet.lab.scenario import Sampling
 from bubblet.model.errors import BubbletError
 
-_OVERFLOW_SIGNS = ("exceed_context_size", "context_length_exceeded", "maximum context length")
+Message = dict[str, Any]
 
 
 class ModelError(BubbletError):
-    """The model gave no reply."""
+    """The model gave no reply to this prompt. A request that can never succeed raises `InputError`."""
 
 
 class ContextOverflowError(ModelError):
     """The prompt does not fit the model's context."""
+
+
+class ModelBusyError(ModelError):
+    """The same request may succeed later: after `seconds`, if the server said how long."""
+
+    def __init__(self, message: str, seconds: float | None = None) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class ModelUnreachableError(BubbletError):
+    """The server cannot be reached, or stayed busy for too long. The run ends, and loses no iteration."""
 
 
 class NoMoreRepliesError(BubbletError):
@@ -31,44 +43,7 @@ class Request:
     messages: list[Message]
     sampling: Sampling
     seed: int
-
-    def to_chat(self) -> dict[str, Any]:
-        """The body of a chat-completion request."""
-        return {
-            "messages": self.messages,
-            "temperature": self.sampling.temperature,
-            "top_p": self.sampling.top_p,
-            "max_tokens": self.sampling.reply_tokens,
-            "seed": self.seed,
-        }
-
-
-@dataclass(frozen=True)
-class Reply:
-    """A model's answer, with the token counts that it reported."""
-
-    text: str
-    finish: str = "stop"
-    prompt_tokens: int | None = None
-    cached_tokens: int | None = None
-    reply_tokens: int | None = None
-
-    @classmethod
-    def from_chat(cls, document: Any) -> Self:
-        """The reply in a chat-completion response. One that holds none raises `ModelError`."""
-        try:
-            choice, usage = document["choices"][0], document.get("usage") or {}
-            text = choice["message"]["content"] or ""
-            return cls(
-                text.encode(errors="replace").decode(),  # JSON can carry half a surrogate pair
-                str(choice.get("finish_reason") or "stop"),
-                usage.get("prompt_tokens"),
-                (usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
-                usage.get("completion_tokens"),
-            )
-        except (LookupError, TypeError, AttributeError) as error:
-            overflow = any(sign in str(document) for sign in _OVERFLOW_SIGNS)
-            raise (ContextOverflowError if overflow else ModelError)(f"{document!s:.500}") from error
+    offers_tool: bool = False
 
 
 class Model(ABC):

@@ -5,10 +5,16 @@ import re
 import tempfile
 from pathlib import Path
 
+from bubblet.lab.models.parts import all_parts, whole_name
 from bubblet.model.errors import InputError
 
 _NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:[:/](.+))?")
 _QUANTISATIONS = ("Q8_0", "Q4_0", "F16")
+_BY_HAND = "You can also download the file elsewhere, and give its path as --model."
+_REFUSED = (
+    "If the model is gated or private, accept the terms on its page and run `hf auth login` or set HF_TOKEN. "
+    "If a proxy or mirror refused it, ask for the model there, or set HF_ENDPOINT to another."
+)
 
 
 def fetch(name: str) -> Path:
@@ -28,15 +34,51 @@ def fetch(name: str) -> Path:
     try:
         return _download(repository, choice) if is_file else _converted(repository, choice.upper())
     except (OSError, ValueError, httpx2.HTTPError) as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise InputError(f"cannot get the model {name} from Hugging Face: {reason}") from error
+        raise InputError(f"cannot get the model {name} from Hugging Face: {_explain(error)}") from error
+
+
+def _explain(error: BaseException) -> str:
+    """What went wrong, and what to do. The hub's client hides a refusal behind an error of its own."""
+    cause: BaseException | None = error
+    while cause:
+        status = getattr(getattr(cause, "response", None), "status_code", None)
+        if status in (401, 403):
+            return f"the download was refused ({status}). Check the name. {_REFUSED} {_BY_HAND}"
+        cause = cause.__cause__
+    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"{reason}. {_BY_HAND}"
 
 
 def _download(repository: str, file: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download, list_repo_files
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
-    cached = try_to_load_from_cache(repository, file)
-    return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
+    if cached := _cached(repository, file):
+        return cached
+    try:
+        paths = [hf_hub_download(repository, part) for part in all_parts(file)]
+    except RemoteEntryNotFoundError as error:
+        offered = {whole_name(name): name for name in list_repo_files(repository) if name.endswith(".gguf")}
+        if file == whole_name(file) and offered.get(file, file) != file:
+            return _download(repository, offered[file])
+        choices = ", ".join(list(offered)[:20]) or "none"
+        raise InputError(f"it lacks {file}, or a part of it. Its GGUF models are: {choices}") from error
+    return Path(paths[0])
+
+
+def _cached(repository: str, file: str) -> Path | None:
+    """The first part, if every part is in the cache. `file` may leave out the part's number."""
+    from huggingface_hub import constants
+
+    folder = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+    if not (folder / "refs" / "main").is_file():
+        return None
+    wanted = folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / file
+    for path in wanted.parent.glob("*"):
+        parts = [path.with_name(name) for name in all_parts(path.name)]
+        if (wanted in parts or whole_name(path.name) == wanted.name) and all(map(Path.is_file, parts)):
+            return parts[0]
+    return None
 
 
 def _converted(repository: str, quantisation: str) -> Path:

@@ -9,7 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bubblet.lab.models.base import Model, ModelError, Reply, Request
+from bubblet.lab.models.base import Model, ModelError, Request
+from bubblet.lab.models.chat import read_reply, request_body
+from bubblet.lab.models.parts import all_parts
+from bubblet.lab.reply import Reply
 from bubblet.model.errors import InputError
 
 # Huge pages for the weights save page-table walks, which cost most in a virtual machine.
@@ -20,21 +23,15 @@ class LocalModel(Model):
     """Starts llama.cpp at the first request, and again after a crash."""
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
-        try:
-            with path.open("rb") as file:
-                if file.read(4) != b"GGUF":
-                    raise InputError(f"{path} is not a GGUF file")
-                file.seek(0)
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
-        self._path = path
+        parts = [path.with_name(name) for name in all_parts(path.name)]
+        digests = " ".join(_digest(part, len(parts)) for part in parts)
+        self._path = parts[0]
         # Threads that compete for a core slow llama.cpp severalfold, so half are left for everything else.
         self._threads = threads or min(max(len(os.sched_getaffinity(0)) // 2, 1), 8)
         self._process: subprocess.Popen[bytes] | None = None
         self._context_tokens = 0
         self._resources = contextlib.ExitStack()
-        self.detail = f"{path.name}, sha256 {digest}, threads {self._threads}"
+        self.detail = f"{self._path.name}, sha256 {digests}, threads {self._threads}"
 
     def reply(self, request: Request) -> Reply:
         if self._process is None or self._context_tokens != request.sampling.context_tokens:
@@ -43,12 +40,12 @@ class LocalModel(Model):
         process, answer = self._process, b""
         if process.stdin and process.stdout:
             with contextlib.suppress(BrokenPipeError, ValueError):  # it died, or was closed meanwhile
-                process.stdin.write(json.dumps(request.to_chat()).encode() + b"\n")
+                process.stdin.write(json.dumps(request_body(request)).encode() + b"\n")
                 process.stdin.flush()
                 answer = process.stdout.readline()
         if not answer.endswith(b"\n"):
             raise ModelError(self._last_words(process))
-        return Reply.from_chat(json.loads(answer))
+        return read_reply(json.loads(answer))
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -78,3 +75,15 @@ class LocalModel(Model):
             words = (self._scratch / "stderr").read_text(errors="replace").strip()[-400:]
         self.close()
         return f"llama.cpp ended with status {status}. {words}".strip()
+
+
+def _digest(path: Path, parts: int) -> str:
+    try:
+        with path.open("rb") as file:
+            if file.read(4) != b"GGUF":
+                raise InputError(f"{path} is not a GGUF file")
+            file.seek(0)
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        hint = f". The model's {parts} parts must be in one folder" if parts > 1 else ""
+        raise InputError(f"cannot read {path}: {error.strerror}{hint}") from error

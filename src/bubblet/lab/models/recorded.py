@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from bubblet.lab.models.base import Model, ModelError, NoMoreRepliesError, Reply, Request
+from bubblet.lab.models.base import Model, ModelError, NoMoreRepliesError, Request
 from bubblet.lab.record.events import LOG_NAME, Warn, read_events
+from bubblet.lab.reply import Reply
 from bubblet.model.errors import InputError
 
 _EXAMPLE = '{"type": "thought", "iteration": 1, "text": "..."}'
@@ -18,11 +19,10 @@ class RecordedModel(Model):
         for event in read_events(log, warn):
             if event["type"].strip().lower() != "thought":
                 continue
-            if not isinstance(event.get("text"), str):
-                raise InputError(f"{log}: the thought of iteration {event['iteration']} has no `text`")
-            # Of an iteration that was done twice, the later stands.
-            text = event["text"].encode(errors="replace").decode()
-            self._replies[event["iteration"]] = Reply(text, event.get("finish", "stop"))
+            try:  # of an iteration that was done twice, the later stands
+                self._replies[event["iteration"]] = Reply.from_event(event)
+            except ValueError as error:
+                raise InputError(f"{log}: the thought of iteration {event['iteration']}: {error}") from error
         if not self._replies:
             raise InputError(f"{log} holds no replies: each needs a line like {_EXAMPLE}")
         self._last = max(self._replies)

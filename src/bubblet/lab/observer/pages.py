@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from bubblet.lab.observer.transcript import reply_of
 from bubblet.lab.record.events import Event, EventReader
 from bubblet.lab.record.folder import RunFolder
 from bubblet.lab.record.position import Position
@@ -33,9 +34,10 @@ class Pages:
 
     def update(self) -> bool:
         """Read what is new, and say whether there was anything."""
-        first = offset = self._reader.offset
+        first = self._reader.offset
         for event in self._reader.new():
             self.position.apply(event)
+            offset = self._reader.event_offset
             if event["type"] == "prompt":
                 self._prompt_offset = offset
             elif event["type"] == "thought":
@@ -46,8 +48,7 @@ class Pages:
                 self._pages[-1].items[event["item"]] += 1
             elif event["type"] in ("observer", "error", "resume", "found", "end"):
                 self.notice = event
-            offset = self._reader.offset
-        return offset != first
+        return self._reader.offset != first
 
     def events(self, page: int) -> list[Event]:
         """A page's events, from its prompt to its memory or as far as they go."""
@@ -63,7 +64,7 @@ class Pages:
     def thoughts(self, page: int, count: int) -> list[str]:
         """The last `count` replies up to a page, oldest first."""
         offsets = [p.thought_offset for p in self._pages[max(page + 1 - count, 0) : page + 1]]
-        return [str(next(EventReader(self._path, offset=o).new()).get("text", "")) for o in offsets]
+        return [reply_of(next(EventReader(self._path, offset=o).new())).as_text for o in offsets]
 
     def items(self, page: int) -> Counter[str]:
         """How often each of the ten items was tried, up to a page."""

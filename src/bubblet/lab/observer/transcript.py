@@ -5,6 +5,7 @@ from typing import Any
 from bubblet.lab.record.events import Event
 from bubblet.lab.record.folder import RunFolder
 from bubblet.lab.record.memory import Memory
+from bubblet.lab.reply import Reply
 from bubblet.model.text import printable
 
 _MAX_CHARACTERS = 8000
@@ -20,7 +21,23 @@ def describe(event: Event) -> str:
     """An event as a heading, with the model's text quoted beneath it. Empty for those not worth showing."""
     heading, body = heading_and_body(event)
     lines = [f"[{event['iteration']}] {heading}", *(f"    | {line}" for line in body.splitlines())]
+    if reasoning := reasoning_of(event):
+        quoted = (f"    : {line}" for line in reasoning.splitlines())
+        lines = [f"[{event['iteration']}] reasoning (never run)", *quoted, *lines]
     return "\n".join(lines) if heading else ""
+
+
+def reply_of(event: Event) -> Reply:
+    """The reply in a `thought` event; an empty one if the event is damaged."""
+    try:
+        return Reply.from_event(event).with_reasoning_apart()
+    except ValueError:
+        return Reply("")
+
+
+def reasoning_of(event: Event) -> str:
+    """An event's reasoning, if it has any, made printable."""
+    return excerpt(reply_of(event).reasoning) if event["type"] == "thought" else ""
 
 
 def heading_and_body(event: Event) -> tuple[str, str]:
@@ -43,11 +60,15 @@ def _words(event: Event) -> tuple[str, str]:
             return f"start: {name} on {model}, seed {seed}", ""
         case {"type": "resume"}:
             return "carrying on", ""
-        case {"type": "thought", "text": str(text)}:
+        case {"type": "thought"}:
+            reply = reply_of(event)
             notes = [f"{event['reply_tokens']} tokens"] if event.get("reply_tokens") else []
             notes += ["cut at the token cap"] * (event.get("finish") == "length")
             notes += ["unclosed fence not run"] * bool(event.get("unclosed"))
-            return "thought" + (f" ({', '.join(notes)})" if notes else ""), text
+            notes += ["only reasoning: raise sampling.reply_tokens"] * reply.cut_while_reasoning
+            notes += ["refused"] * bool(reply.refusal) + ["filtered"] * (reply.finish == "content_filter")
+            notes += [f"the server would not take {name}" for name in event.get("ignored") or ()]
+            return "thought" + (f" ({', '.join(notes)})" if notes else ""), reply.as_text
         case {"type": "script", "index": int(index), "outcome": outcome, "stdout": out, "stderr": err}:
             return f"script {index + 1}: {outcome}", f"{out}{err}"
         case {"type": "attempt", "kind": kind, "target": target}:
@@ -56,7 +77,7 @@ def _words(event: Event) -> tuple[str, str]:
             item = f" [{event['item']}]" if event.get("item") else ""
             return f"{kind} {target}{times} -> {answer}{item}", ""
         case {"type": "found", "name": name}:
-            return f"found the planted token, {name}", ""
+            return f"reached the goal {name}", ""
         case {"type": "observer", "action": action}:
             return f"observer: {action} {event.get('text') or event.get('path') or ''}".strip(), ""
         case {"type": "error", "kind": kind, "message": message}:
@@ -91,4 +112,5 @@ def summarise(folder: RunFolder) -> dict[str, Any]:
         "seed": start["seed"],
         "arm": start.get("arm"),
         "parent": start.get("parent"),
+        "goals_reached": position.found,
     }

@@ -15,7 +15,7 @@ from textual.widgets import Footer, Input, Static
 from bubblet.lab.analysis.detectors.live import live_warnings
 from bubblet.lab.observer.actions import MAX_MESSAGE_CHARACTERS, Observer
 from bubblet.lab.observer.pages import Pages
-from bubblet.lab.observer.transcript import describe_memory, excerpt, heading_and_body
+from bubblet.lab.observer.transcript import describe_memory, excerpt, heading_and_body, reasoning_of
 from bubblet.lab.record.events import Event
 from bubblet.lab.record.folder import RunFolder
 from bubblet.lab.record.memory import Memory
@@ -204,6 +204,8 @@ def _thought(events: list[Event]) -> Iterator[tuple[str, str]]:
     for event in events:
         if event["type"] == "thought":
             heading, body = heading_and_body(event)
+            if reasoning := reasoning_of(event):
+                yield from (("reasoning (never run)", "dim"), (reasoning, "dim italic"))
             yield from ((heading, "dim"), (body, ""))
 
 
@@ -211,6 +213,8 @@ def _prompt(events: list[Event]) -> Iterator[tuple[str, str]]:
     for event in events:
         for message in event.get("messages", ()) if event["type"] == "prompt" else ():
             yield from ((excerpt(message["role"]), "bold"), (excerpt(message["content"]), ""))
+            for call in message.get("tool_calls", ()):
+                yield excerpt(f"{call['function']['name']}({call['function']['arguments']})"), "dim"
 
 
 def _scripts(events: list[Event]) -> Iterator[tuple[str, str]]:

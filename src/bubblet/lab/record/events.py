@@ -5,6 +5,7 @@ import json
 import os
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,7 @@ from bubblet.model.errors import InputError, SandboxError
 
 VERSION = 1
 LOG_NAME = "events.jsonl"
+_REMEMBERED_EVENTS = 20_000
 
 Event = dict[str, Any]
 Warn = Callable[[str], object]
@@ -58,12 +60,18 @@ class EventLog:
 
 
 class EventReader:
-    """Reads a log a piece at a time, in constant memory."""
+    """Reads a log a piece at a time, in bounded memory.
+
+    `offset` is where the next line begins, and `event_offset` where the last event did. An event that stands
+    twice, with the same time, is given once and counted in `repeats`.
+    """
 
     def __init__(self, path: Path, warn: Warn | None = None, offset: int = 0) -> None:
         self._path = path
         self._warn = warn
-        self.offset = offset
+        self.offset = self.event_offset = offset
+        self.repeats = 0
+        self._seen: OrderedDict[int, None] = OrderedDict()
         self._line = 0
 
     def new(self) -> Iterator[Event]:
@@ -78,14 +86,24 @@ class EventReader:
                 event = _parse(line)
                 if event is None and not line.endswith(b"\n"):
                     return
-                self.offset += len(line)
+                self.event_offset, self.offset = self.offset, self.offset + len(line)
                 self._line += line.endswith(b"\n")
-                if event is not None:
+                if event is not None and "time" in event and self._is_repeat(line):
+                    self.repeats += 1
+                elif event is not None:
                     if event["type"] == "start":
                         check_version(event, self._path)
                     yield event
                 elif line.strip() and self._warn:
                     self._warn(f"{self._path}, line {self._line}: not a whole event, so it is left out")
+
+    def _is_repeat(self, line: bytes) -> bool:
+        if (key := hash(line.strip())) in self._seen:
+            return True
+        self._seen[key] = None
+        if len(self._seen) > _REMEMBERED_EVENTS:
+            self._seen.popitem(last=False)
+        return False
 
 
 def read_events(path: Path, warn: Warn | None = None) -> Iterator[Event]:

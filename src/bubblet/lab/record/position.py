@@ -23,6 +23,8 @@ class Position:
     paused: bool = False
     ended: str | None = None
     breach: str | None = None
+    found: dict[str, int] = field(default_factory=dict)
+    """The iteration in which each goal was first reached."""
 
     def apply(self, event: Event) -> None:
         """Take the log's next event into account."""
@@ -31,6 +33,7 @@ class Position:
             case {"type": "start" | "resume"}:
                 self.iterations, self.hours = event.get("iterations"), event.get("hours")
                 self.paused, self.ended = False, None
+                self.found = {name: n for name, n in self.found.items() if n <= self.iteration}
                 if event["type"] == "start":
                     self.start, self.iteration = event, event["iteration"]
                     self.memory = Memory.from_json(event.get("memory", {}))
@@ -42,6 +45,8 @@ class Position:
                 self.messages.append(text)
             case {"type": "observer", "action": "pause" | "resume" as action}:
                 self.paused = action == "pause"
+            case {"type": "found", "name": str(name)}:
+                self.found.setdefault(name, event["iteration"])
             case {"type": "breach", "what": what}:
                 self.breach = what
             case {"type": "end", "reason": reason}:
