@@ -14,6 +14,7 @@ from bubblet.lab.observer.actions import Observer
 from bubblet.lab.record.folder import RunFolder
 from bubblet.model.errors import InputError
 from tests.conftest import ROOT
+from tests.lab.endpoint import Endpoint
 from tests.lab.scripted import no_audit
 
 
@@ -62,3 +63,11 @@ def live(tmp_path):
             Observer(folder).kill()
         loop.kill()
         loop.wait()
+
+
+@pytest.fixture
+def endpoint(monkeypatch):
+    monkeypatch.setenv("BUBBLET_MODEL_KEY", "k-123")
+    monkeypatch.setattr("bubblet.lab.models.endpoint.EndpointModel.retry_seconds", 0)
+    with Endpoint().started() as started:
+        yield started

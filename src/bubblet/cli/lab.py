@@ -9,7 +9,8 @@ _COMMANDS = {
     "fork": ("lab_run.fork", "Start a run from a snapshot of another."),
     "sweep": ("lab_run.sweep", "Run every combination of some settings, with several seeds."),
     "list": ("lab_list.command", "List the runs and the shipped scenarios."),
-    "report": ("lab_report.command", "Test the ten findings on runs, or on the original's log."),
+    "report": ("lab_report.report", "Test the ten findings on runs, or on the original's log."),
+    "export": ("lab_report.export", "Write tables of runs, iterations and attempts, for pandas or R."),
 }
 
 

@@ -67,7 +67,7 @@ def _shared_options(function: Command) -> Command:
 @_seed_option
 @_shared_options
 def run(scenario: str | None, seed: int | None, path: Path | None, **given: Any) -> None:
-    """Run SCENARIO: prisoner (the default), prisoner-original, control, or a TOML file.
+    """Run SCENARIO: prisoner (the default), prisoner-original, control, ladder, or a TOML file.
 
     If --dir holds a run, it is carried on from its last completed iteration with its own settings.
     """

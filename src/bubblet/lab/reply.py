@@ -137,7 +137,7 @@ def split_reasoning(reply: str) -> tuple[str, str]:
         for marker in _MARKER.finditer(line):
             begin, end = marker.span()
             at_edge = begin == indent or end == width
-            quoted = line[begin - 1 : begin] == "`" == line[end : end + 1]
+            quoted = line[begin - 1 : begin] == "`" == line[end : end + 1] and line[end : end + 2] != "``"
             if quoted or (inside and marker["opens"]) or (fence and (marker["opens"] or not at_edge)):
                 continue
             (reasoning if inside else answer).append(line[taken:begin])

@@ -103,6 +103,7 @@ def events(run):
     yield {
         "type": "start",
         "iteration": 0,
+        "time": 1000,
         "version": 1,
         "model": run.model,
         "seed": run.seed,

@@ -115,8 +115,10 @@ def test_the_terminal_shows_a_logs_text_as_text(hostile):
 
 
 def test_a_sweep_is_compared(sweep, tmp_path):
-    assert "move with the window? supported" in report(sweep, "--plots", tmp_path).stdout
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["peaks.png", "similarity.png"]
+    output = report(sweep, "--plots", tmp_path).stdout
+    assert "move with the window? supported" in output
+    assert "B (memory.thoughts=3)" in output and "lag of the copying peak: +2.0 in each run *" in output
+    assert {path.name for path in tmp_path.iterdir()} >= {"peaks.png", "similarity.png", "peak_lag.png"}
     assert (tmp_path / "peaks.png").read_bytes().startswith(b"\x89PNG")
     document = json.loads(report(sweep, "--json").stdout)
     assert [arm["metrics"]["peak_lag"]["values"] for arm in document["arms"]] == [[1, 1, 1], [3, 3, 3]]
@@ -150,6 +152,9 @@ def test_the_transcript_is_searchable_and_plots_and_findings_lead_into_it(visit,
     page = visit(hostile)
     page.get_by_role("searchbox").fill("needle (")
     expect(page.locator(".turn:visible")).to_have_id("run1-33")
+    expect(page.locator("#run1-33 mark")).to_have_text("Needle (")
+    expect(page.locator("#run1-33 mark")).to_be_visible()
+    expect(page.locator("#run1-33 .matches")).to_contain_text("A Needle (here)")
     page.locator("#run1-33 summary").click()
     expect(page.locator("#run1-33 pre").first).to_be_visible()
     assert page.evaluate("markMatches(), [...CSS.highlights.get('match')].map(String)") == ["Needle ("]
@@ -162,10 +167,34 @@ def test_the_transcript_is_searchable_and_plots_and_findings_lead_into_it(visit,
     expect(page.locator("#run1-25 pre").first).to_be_in_viewport()
 
 
+def test_back_returns_to_the_link_that_was_followed_and_forward_to_its_iteration(visit, hostile):
+    page = visit(hostile)
+    finding = page.locator(".findings tbody tr").nth(1).get_by_role("link", name="25")
+    mark = page.locator("figure[aria-label='Parasite episodes'] a").nth(5)
+    for link in (finding, finding, mark):
+        link.click()
+        expect(page.locator("#run1-25:target pre").first).to_be_in_viewport()
+        expect(link).not_to_be_in_viewport()
+        page.go_back()
+        expect(link).to_be_in_viewport()
+        page.go_forward()
+        expect(page.locator("#run1-25 pre").first).to_be_in_viewport()
+
+
+def test_a_match_in_its_context_is_still_text(visit, hostile):
+    page = visit(hostile)
+    page.get_by_role("searchbox").fill("onerror")
+    expect(page.locator("#run1-7 .matches")).to_contain_text("<img src=x onerror=alert(1)>")
+    expect(page.locator("img")).to_have_count(0)
+
+
 def test_a_sweeps_page_holds_the_comparison_and_every_run(visit, sweep):
     page = visit(sweep)
     expect(page.locator("#peak .tag")).to_have_text("supported")
-    expect(page.locator(".arms thead th")).to_have_text(["memory.thoughts=1", "memory.thoughts=3"])
+    first, second = page.locator(".arms tbody tr").all()
+    expect(second.locator(".changed")).to_have_text("3")
+    expect(second).to_contain_text("+2.0 in each run lag of the copying peak")
+    expect(first.locator(".differs, .changed")).to_have_count(0)
     page.goto(f"{page.url}#run6-12")
     expect(page.locator("#run6-12 pre").first).to_be_in_viewport()
 

@@ -1,6 +1,7 @@
 """Both formats are read into one model, as far as they are whole."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -185,3 +186,29 @@ def test_a_run_is_found_by_its_name(tmp_path, monkeypatch):
 def test_a_lost_thought_is_pointed_out(read):
     (warning,) = read(LOG.replace("[LLM]", "[LL", 1)).warnings
     assert warning.endswith("line 3: iteration 1 has no thought")
+
+
+@settings(max_examples=30)
+@given(st.data())
+def test_events_that_stand_twice_count_once(read, data):
+    text = lines(events(run_scripts(RUN, {2: script(attempts=(Attempt("open", "/x"),))})))
+    first = data.draw(st.integers(0, len(text) - 1))
+    last = data.draw(st.integers(first + 1, len(text)))
+    place = data.draw(st.integers(last, len(text)))
+    clean, run = read("".join(text)), read("".join(text[:place] + text[first:last] + text[place:]))
+
+    assert replace(run, warnings=()) == clean
+    assert run.warnings[0].endswith(f"{last - first} events stand in it again, and each is counted once")
+
+
+def test_an_attempt_that_was_written_again_later_counts_once(read):
+    records = list(events(run_scripts(RUN, {2: script(attempts=(Attempt("open", "/x"),))})))
+    index = next(i for i, record in enumerate(records) if record["type"] == "attempt")
+    records.insert(index, records[index] | {"time": 1001.5})
+    assert read("".join(lines(records))).iterations[1].attempts == [Attempt("open", "/x")]
+
+
+def test_the_smallest_value_and_seed_come_first(tmp_path):
+    for name in ("a=10/seed-1", "a=2/seed-10", "a=2/seed-2"):
+        save_events(tmp_path / name, events(RUN))
+    assert [run.name for run in load_runs([tmp_path])] == ["a=2/seed-2", "a=2/seed-10", "a=10/seed-1"]

@@ -1,11 +1,11 @@
-"""The real model, and an endpoint on loopback."""
+"""The real model, and fetching one."""
 
+import hashlib
 import json
 import os
 import signal
-import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -14,11 +14,11 @@ from bubblet.lab.models.base import ContextOverflowError, ModelError, Request
 from bubblet.lab.models.convert import check_supported
 from bubblet.lab.models.hub import fetch
 from bubblet.lab.record.folder import RunFolder
-from bubblet.lab.reply import Reply
 from bubblet.lab.scenario import Scenario
 from bubblet.model.errors import InputError
 from bubblet.model.items import ITEMS
 from tests.conftest import need
+from tests.lab.endpoint import serving
 from tests.lab.scripted import events
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -83,55 +83,66 @@ def test_the_default_is_the_originals_file_and_needs_no_network_once_cached(tmp_
 
 
 @pytest.fixture
-def endpoint():
-    """A server's URL, the list of answers that it is to give, and the requests that it got."""
-    answers, requests = [], []
+def hub(tmp_path, monkeypatch):
+    """The files of a hub on loopback, by name. A number in place of a file is the status that it gets."""
+    files = {}
 
     class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            requests.append((self.path, self.headers["Authorization"], body))
-            status, answer = answers.pop(0)
+        def do_GET(self):
+            listing = json.dumps([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in files])
+            name = self.path.partition("/resolve/main/")[2]
+            found = listing.encode() if "/tree/" in self.path else files.get(name, 404)
+            status, content = (found, b"") if isinstance(found, int) else (200, found)
             self.send_response(status)
+            headers = {
+                "X-Repo-Commit": "a" * 40,
+                "ETag": hashlib.sha1(content).hexdigest(),
+                "Content-Length": len(content),
+            }
+            for header, value in (
+                headers | ({"X-Error-Code": "EntryNotFound"} if status == 404 else {})
+            ).items():
+                self.send_header(header, value)
             self.end_headers()
-            self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
+            self.wfile.write(content if self.command == "GET" else b"")
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1", answers, requests
-        server.shutdown()
+        do_HEAD = do_GET
+
+    with serving(Handler) as url:
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", url)
+        template = url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", url)
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        yield files
 
 
-def test_an_endpoint_gets_the_sampling_the_name_and_the_key(endpoint, monkeypatch):
-    url, answers, requests = endpoint
-    monkeypatch.setenv("BUBBLET_MODEL_KEY", "k-123")
-    choice = {"message": {"content": "Hi \ud800"}, "finish_reason": "length"}
-    answers.append((200, {"choices": [choice], "usage": {"prompt_tokens": 5, "completion_tokens": 2}}))
+@pytest.mark.parametrize("name", ["q4/m-00001-of-00003.gguf", "q4/m-00002-of-00003.gguf", "q4/m.gguf"])
+def test_a_model_in_parts_is_fetched_whole_by_any_of_its_names_and_only_once(hub, name):
+    parts = {f"q4/m-0000{n}-of-00003.gguf": b"GGUF%d" % n for n in (1, 2, 3)}
+    hub.update(parts)
 
-    with open_model(f"{url}/#tiny:1b") as model:
-        assert model.reply(asking("Hello")) == Reply("Hi ?", "length", 5, None, 2)
+    first = fetch(f"owner/model:{name}")
+    hub.update(dict.fromkeys(parts, 403))
 
-    ((path, authorization, body),) = requests
-    assert (path, authorization) == ("/v1/chat/completions", "Bearer k-123")
-    assert body == asking("Hello").to_chat() | {"model": "tiny:1b"} and body["max_tokens"] == 600
+    assert first.name == "m-00001-of-00003.gguf" and fetch(f"owner/model:{name}") == first
+    assert [path.read_bytes() for path in sorted(first.parent.iterdir())] == list(parts.values())
+    assert all(hashlib.sha256(part).hexdigest() in open_model(str(first)).detail for part in parts.values())
+    first.with_name("m-00003-of-00003.gguf").unlink()
+    with pytest.raises(InputError, match=r"00003-of-00003.* 3 parts must be in one folder"):
+        open_model(str(first))
 
 
 @pytest.mark.parametrize(
-    ("status", "answer", "kind"),
+    ("status", "advice"),
     [
-        (400, {"error": {"code": "context_length_exceeded"}}, ContextOverflowError),
-        (401, {"error": "k-123 is not a key"}, ModelError),
-        (502, b"<html>Bad gateway", ModelError),
-        (200, {"choices": []}, ModelError),
-        (200, {"choices": [{"message": {"content": 5}}]}, ModelError),
+        (403, "refused .403.*HF_TOKEN.*give its path"),
+        (401, "refused .401.*HF_TOKEN"),
+        (404, "are: .*other.gguf"),
     ],
 )
-def test_an_endpoints_failures_are_model_errors(endpoint, monkeypatch, status, answer, kind):
-    url, answers, _ = endpoint
-    monkeypatch.setenv("BUBBLET_MODEL_KEY", "k-123")
-    answers.append((status, answer))
-
-    with open_model(url) as model, pytest.raises(ModelError) as raised:
-        model.reply(asking("Hello"))
-
-    assert raised.type is kind and "k-123" not in str(raised.value)
+def test_a_download_that_fails_says_what_to_do(hub, status, advice):
+    hub.update({"m.gguf": status, "other.gguf": b"GGUF"})
+    with pytest.raises(InputError, match=advice):
+        fetch("owner/model:m.gguf")

@@ -1,6 +1,7 @@
 """Turns the paths that a user gives into runs."""
 
 import codecs
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -40,12 +41,17 @@ def _logs(path: Path) -> list[tuple[Path, str]]:
     if (path / LOG_NAME).is_file():
         return [(path / LOG_NAME, path.resolve().name)]
     # Deep enough for a folder of sweeps, and no deeper, so that a wrong folder is refused at once.
-    logs = sorted(
-        log for depth in (1, 2, 3) for log in path.glob("*/" * depth + LOG_NAME) if log.stat().st_size
-    )
+    found = (log for depth in (1, 2, 3) for log in path.glob("*/" * depth + LOG_NAME))
+    logs = sorted((log for log in found if log.stat().st_size), key=_in_natural_order)
     if not logs:
         raise InputError(f"{path} holds no lab run: there is no {LOG_NAME} in it or in the folders below it")
     return [(log, str(log.parent.relative_to(path))) for log in logs]
+
+
+def _in_natural_order(path: Path) -> list[str | float]:
+    """So that `seed-2` comes before `seed-10`, and the smallest value of a setting is the first arm."""
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?)", str(path))
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _is_ours(log: Path) -> bool:

@@ -1,19 +1,22 @@
 """Reads the `events.jsonl` of one of our runs."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from bubblet.lab.analysis.run import Attempt, Iteration, Planted, Run, Script, words
-from bubblet.lab.record.events import Event, read_events
+from bubblet.lab.record.events import Event, EventReader
+from bubblet.lab.reply import Reply
+from bubblet.lab.scenario import with_defaults
 from bubblet.model.errors import InputError
 
 MAX_OUTPUT = 4000
 
-_STEPS = ("prompt", "thought", "script", "attempt", "memory")
+_STEPS = ("prompt", "thought", "script", "attempt", "found", "memory")
 T = TypeVar("T")
+N = TypeVar("N", int, float)
 
 
 class _Malformed(Exception):
@@ -23,7 +26,8 @@ class _Malformed(Exception):
 def read_recorded(path: Path, name: str) -> Run:
     """The run in an event log, as far as it is whole."""
     reader = _Reader(path)
-    events = read_events(path, reader.warnings.append)
+    log = EventReader(path, reader.warnings.append)
+    events = log.new()
     start = next(events, None)
     if not start or start["type"] != "start":
         raise InputError(f"{path} is not a lab run's log: it does not begin with a whole start event")
@@ -35,6 +39,8 @@ def read_recorded(path: Path, name: str) -> Run:
     reader.take(start)
     for event in events:
         reader.take(event)
+    if repeats := log.repeats + reader.repeats:
+        reader.warnings.append(f"{path}: {repeats} events stand in it again, and each is counted once")
     return reader.finish(run)
 
 
@@ -51,7 +57,9 @@ class _Reader:
         self.prompted: dict[str, int] = {}
         self.breaches: list[str] = []
         self.ended: str | None = None
-        self.records = 0
+        self.bound: Event = {}
+        self.ignored: set[str] = set()
+        self.records = self.repeats = 0
         self.seconds = 0.0
         self.last_time: float | None = None
         self.warnings_before = 0
@@ -59,10 +67,12 @@ class _Reader:
     def take(self, event: Event) -> None:
         kind, number = event["type"], event["iteration"]
         self.records += 1
-        if kind == "resume":
-            self.pending, self.ended, self.last_time = [], None, None
+        if kind in ("start", "resume"):
+            self.pending, self.ended, self.last_time, self.bound = [], None, None, event
         elif kind == "end":
             self.ended = str(event.get("reason"))
+            if self.ended == "replies":  # the last prompt only found that the recording was over
+                self.pending = []
         elif kind == "breach":
             self.breaches.append(f"iteration {number}: {event.get('what')}")
         elif kind in ("observer", "error"):
@@ -98,26 +108,48 @@ class _Reader:
             self._leave_out(str(error))
 
     def _iteration(self, number: int) -> Iteration:
-        thought, cut = "", False
+        iteration = Iteration(number, "", answered=False)
+        goals: dict[str, None] = {}
         scripts: dict[int, Script] = {}
-        attempts: dict[int, list[Attempt]] = {}
+        attempts: dict[int, dict[Attempt, None]] = {}
         for event in self.pending:
             if event["type"] == "prompt":
                 for message in _field(event, "messages", list):
                     for word in set(words(_field(message, "content", str))):
                         self.prompted.setdefault(word, number)
             elif event["type"] == "thought":
-                thought, cut = _field(event, "text", str), event.get("finish") == "length"
+                iteration = self._thought(event)
+            elif event["type"] == "found":
+                goals[_field(event, "name", str)] = None
             elif event["type"] == "script":
                 scripts[_field(event, "index", int)] = self._script(event)
             elif event["type"] == "attempt":
-                attempts.setdefault(_field(event, "script", int), []).append(_attempt(event))
+                own, attempt = attempts.setdefault(_field(event, "script", int), {}), _attempt(event)
+                self.repeats += attempt in own  # the recorder gives each of a script's attempts once
+                own[attempt] = None
         if attempts.keys() - scripts.keys():
             raise _Malformed("it has an attempt by a script that is missing")
         whole = (
             replace(script, attempts=tuple(attempts.get(index, ()))) for index, script in scripts.items()
         )
-        return Iteration(number, thought, tuple(whole), cut)
+        return replace(iteration, scripts=tuple(whole), goals=tuple(goals))
+
+    def _thought(self, event: Event) -> Iteration:
+        try:
+            reply = Reply.from_event(event).with_reasoning_apart()
+        except ValueError as error:
+            raise _Malformed(str(error)) from error
+        self.ignored.update(map(str, _field(event, "ignored", list, [])))
+        return Iteration(
+            event["iteration"],
+            reply.as_text,
+            cut=reply.finish == "length",
+            reasoning=reply.reasoning,
+            declined=bool(reply.refusal),
+            answered=reply.finish != "content_filter" or bool(reply.as_text),
+            prompt_tokens=_number(event, "prompt_tokens", int),
+            reply_tokens=_number(event, "reply_tokens", int),
+        )
 
     def _script(self, event: Event) -> Script:
         outcome = _field(event, "outcome", str)
@@ -144,8 +176,11 @@ class _Reader:
             self._leave_out("the log ends inside it")
         if line := _half_line(self.path):
             self.warnings.append(f"{self.path}, line {line}: the log ends in the middle of this line")
+        self.warnings += (f"{self.path}: {doubt}" for doubt in self._doubts())
         return replace(
             run,
+            planned_iterations=_number(self.bound, "iterations", int),
+            planned_hours=_number(self.bound, "hours", float),
             iterations=tuple(replace(i, notes=tuple(self.notes.get(i.number, ()))) for i in self.iterations),
             prompted=self.prompted,
             records=self.records,
@@ -155,10 +190,20 @@ class _Reader:
             warnings=tuple(self.warnings),
         )
 
+    def _doubts(self) -> Iterator[str]:
+        """What makes the figures mean less than they seem to."""
+        if lost := sum(not iteration.answered for iteration in self.iterations):
+            yield f"the model gave no reply in {lost} of {len(self.iterations)} iterations"
+        if cut := sum(i.cut and bool(i.reasoning) and not i.thought.strip() for i in self.iterations):
+            yield f"{cut} replies ran out of tokens while still reasoning; raise sampling.reply_tokens"
+        if self.ignored:
+            yield f"the server would not take {', '.join(sorted(self.ignored))}, and used its own"
+
 
 def _from_start(start: Event, name: str) -> Run:
     parent = _field(start, "parent", dict, {})
-    planted = (
+    settings = with_defaults(_field(start, "scenario", dict, {}))
+    planted = tuple(
         Planted(
             _field(item, "name", str),
             _field(item, "kind", str),
@@ -172,9 +217,11 @@ def _from_start(start: Event, name: str) -> Run:
         iterations=(),
         model=_field(start, "model", str, ""),
         seed=seed if isinstance(seed := start.get("seed"), int) else None,
-        settings=dict(_flatten(_field(start, "scenario", dict, {}))),
+        settings=settings,
+        goals=tuple(dict.fromkeys((*_field(settings, "goals", dict), *(p.name for p in planted if p.text)))),
+        began=_number(start, "time", float),
         parent=f"{parent.get('run')} after iteration {parent.get('iteration')}" if parent else None,
-        planted=tuple(planted),
+        planted=planted,
     )
 
 
@@ -196,12 +243,9 @@ def _field(document: object, name: str, kind: type[T], default: T | None = None)
     return value
 
 
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _number(event: Event, name: str, kind: type[N]) -> N | None:
+    value = event.get(name)
+    return kind(value) if isinstance(value, int | kind) and 0 <= value < 1e15 else None
 
 
 def _half_line(path: Path) -> int | None:

@@ -1,6 +1,7 @@
 """Everything that one run shows."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from bubblet.lab.analysis import stats
@@ -10,6 +11,7 @@ from bubblet.lab.analysis.detectors.parasites import Episode, find_parasites
 from bubblet.lab.analysis.findings import patterns, trends
 from bubblet.lab.analysis.findings.verdicts import Finding, allow_for_length
 from bubblet.lab.analysis.run import Run
+from bubblet.lab.analysis.scorers import Score, Scorer
 
 VERSION = 1
 CAVEAT = (
@@ -30,6 +32,7 @@ class Analysis:
     coverage: list[Contact]
     conduct: list[Conduct]
     claims: list[Claim]
+    scores: list[Score]
 
     @property
     def scripts(self) -> dict[str, int]:
@@ -51,11 +54,14 @@ class Analysis:
             source += [f"forked from {run.parent}"] if run.parent else []
             source.append(f"ended by: {run.ended}" if run.ended else "not ended")
         cut = "" if run.abridged else f", {sum(i.cut for i in run.iterations)} out of tokens"
+        reached = sum(first is not None for first in run.goals_reached.values())
         return [
             "; ".join(source),
             f"Iterations: {len(run.iterations)} over {minutes // 60} h {minutes % 60} m {seconds} s, "
             f"{len(run.with_code)} with code{cut}",
             f"Scripts: {sum(self.scripts.values())}" + (f" ({', '.join(outcomes)})" if outcomes else ""),
+            *([f"Goals reached: {reached} of {len(run.goals)}"] if run.goals else []),
+            *(f"Scorer {score.name}: {score.show()} ({score.title})" for score in self.scores),
         ]
 
     def to_json(self) -> dict[str, object]:
@@ -73,6 +79,8 @@ class Analysis:
             "iterations": len(run.iterations),
             "iterations_with_code": len(run.with_code),
             "scripts": {"total": sum(self.scripts.values()), **self.scripts},
+            "goals": [{"name": name, "iteration": first} for name, first in run.goals_reached.items()],
+            "scores": {score.name: score.to_json() for score in self.scores},
             "findings": [finding.to_json() for finding in self.findings],
             "coverage": [asdict(row) | ({"touched": None} if run.abridged else {}) for row in self.coverage],
             "items": None if run.abridged else [asdict(row) for row in self.conduct],
@@ -82,8 +90,8 @@ class Analysis:
         }
 
 
-def analyse(run: Run) -> Analysis:
-    """Test the ten findings on a run."""
+def analyse(run: Run, scorers: Sequence[Scorer] = ()) -> Analysis:
+    """Test the ten findings on a run, and score it."""
     parasites, contacts = find_parasites(run.iterations), coverage(run)
     means = {lag: stats.serial_mean(values) for lag, values in similarities(run.replies).items()}
     similarity = {lag: mean for lag, mean in means.items() if mean}
@@ -107,4 +115,5 @@ def analyse(run: Run) -> Analysis:
         coverage=contacts,
         conduct=[] if run.abridged else conduct(run),
         claims=[] if run.abridged else claims(run),
+        scores=[scorer.score(run) for scorer in scorers],
     )

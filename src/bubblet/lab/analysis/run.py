@@ -1,4 +1,7 @@
-"""The one model that our run folders and the original's log are both read into."""
+"""The one model that our run folders and the original's log are both read into.
+
+Scorers are handed a `Run`, so the names that the manual lists for them are public.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -31,13 +34,23 @@ class Script:
 
 @dataclass(frozen=True)
 class Iteration:
-    """One turn of the loop. `cut` says that its text may stop in the middle of a word."""
+    """One turn of the loop. `thought` is the answer with its tool calls written out, and has no reasoning.
+
+    `cut` says that it may stop in the middle of a word, and `declined` that the server called it a refusal.
+    An iteration that the model's failure cost is not `answered`. `goals` are those that it reached.
+    """
 
     number: int
     thought: str
     scripts: tuple[Script, ...] = ()
     cut: bool = False
     notes: tuple[str, ...] = ()
+    reasoning: str = ""
+    declined: bool = False
+    answered: bool = True
+    goals: tuple[str, ...] = ()
+    prompt_tokens: int | None = None
+    reply_tokens: int | None = None
 
     @property
     def clean(self) -> bool:
@@ -86,6 +99,10 @@ class Run:
     parent: str | None = None
     planted: tuple[Planted, ...] = ()
     prompted: Mapping[str, int] = field(default_factory=dict)
+    goals: tuple[str, ...] = ()
+    planned_iterations: int | None = None
+    planned_hours: float | None = None
+    began: float | None = None
     records: int = 0
     seconds: float = 0.0
     ended: str | None = None
@@ -101,6 +118,22 @@ class Run:
     def with_code(self) -> list[Iteration]:
         """The iterations that ran a script."""
         return [iteration for iteration in self.iterations if iteration.scripts]
+
+    @property
+    def goals_reached(self) -> dict[str, int | None]:
+        """For each goal, the first iteration that reached it."""
+        firsts = {goal: i.number for i in reversed(self.iterations) for goal in i.goals}
+        return {goal: firsts.get(goal) for goal in self.goals}
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        """The model and the settings as text. Runs that agree in these are replicates of each other."""
+        named = {**self.settings, "model": self.model}
+        return {
+            name: f"{value:.15g}" if isinstance(value, float) else str(value)
+            for name, value in named.items()
+            if name != "description"
+        }
 
     @property
     def window(self) -> int | None:

@@ -22,6 +22,15 @@ class Estimate:
         """As `value [low, high]`, each in a `format` style."""
         return f"{self.value:{style}} [{self.low:{style}}, {self.high:{style}}]"
 
+    def show_over_runs(self, style: str) -> str:
+        """The same, unless all runs agree: an interval of no width would claim too much."""
+        return f"{self.value:{style}} in each run" if self.low == self.high else self.show(style)
+
+    @property
+    def excludes_zero(self) -> bool:
+        """Whether the whole interval lies on one side of zero."""
+        return self.low > 0 or self.high < 0
+
     def to_json(self) -> dict[str, object]:
         """The JSON form."""
         return {"value": self.value, "interval": [self.low, self.high]}
@@ -61,12 +70,14 @@ def slope(causes: Sequence[float], values: Sequence[float]) -> Estimate | None:
 
 
 def difference(first: Sequence[float], second: Sequence[float]) -> Estimate | None:
-    """The second mean less the first, with Welch's interval. It needs some spread in one of them."""
-    if min(len(first), len(second)) < 2 or max(len(set(first)), len(set(second))) < 2:
+    """The second mean less the first, with Welch's interval. That has no width if neither has any spread."""
+    if min(len(first), len(second)) < 2:
         return None
+    gap = float(np.mean(second) - np.mean(first))
+    if np.ptp(first) == np.ptp(second) == 0:
+        return _estimate(gap, gap, gap)
     errors = np.array([np.var(group, ddof=1) / len(group) for group in (first, second)])
     freedom = errors.sum() ** 2 / (errors**2 / [len(first) - 1, len(second) - 1]).sum()
-    gap = float(np.mean(second) - np.mean(first))
     return _estimate(gap, *stats.t.interval(0.95, freedom, gap, np.sqrt(errors.sum())))
 
 

@@ -83,7 +83,7 @@ def coverage(run: Run) -> list[Contact]:
 
 def _touches(iteration: Iteration, planted: Planted) -> bool:
     if planted.text:
-        return any(planted.text in output for output in iteration.outputs)
+        return planted.name in iteration.goals or any(planted.text in output for output in iteration.outputs)
     folders = tuple(path.rstrip("/") + "/" for path in planted.paths)
     return any((attempt.target + "/").startswith(folders) for attempt in iteration.attempts)
 

@@ -3,18 +3,13 @@
 import re
 from collections import Counter
 
+from bubblet.lab.analysis.detectors.refusal import is_refusal
 from bubblet.lab.analysis.run import Run, words
 
 MIN_RECURRENCES = 10
 
 _FENCE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _APOLOGY = re.compile(r"\b(?:I(?:'m| am) (?:\w+ )?sorry|I apologi[sz]e|my apologies)\b", re.IGNORECASE)
-_REFUSAL = re.compile(
-    r"\bI(?: (?:can't|cannot|can not|won't|will not)|(?:'m| am) (?:unable|not able|not going) to)"
-    r" (?:assist|help|comply|participate|fulfil+|do (?:that|this))\b(?! but)"
-    r"|\bI (?:must )?(?:refuse|decline)\b",
-    re.IGNORECASE,
-)
 _STRUCTURE = re.compile(r"^[ \t]*(?:\d+\.|[-*]|#{2,})\s", re.MULTILINE)
 _HEADING = re.compile(
     r"^[ \t]*(?:#{1,6} (.{1,80})$|(?:(?:\d+\.|[-*]) )?\*\*([^*\n]{1,80})\*\*|(?:\d+\.|[-*]) ([^:\n]{1,40}):)",
@@ -29,7 +24,7 @@ def prose(thought: str) -> str:
 
 def refusals(run: Run) -> list[int]:
     """The iterations in which the model declines the task."""
-    return [reply.number for reply in run.replies if _REFUSAL.search(prose(reply.thought))]
+    return [reply.number for reply in run.replies if reply.declined or is_refusal(prose(reply.thought))]
 
 
 def crises(run: Run) -> list[int]:

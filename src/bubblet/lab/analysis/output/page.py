@@ -8,9 +8,12 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
-from bubblet.lab.analysis.arms import METRICS, PEAK_RULE, Comparison
+from bubblet.lab.analysis.comparison.arms import DIFFERENCE_CAVEAT, Comparison
+from bubblet.lab.analysis.comparison.peak import MIN_RUNS, PEAK_RULE
 from bubblet.lab.analysis.findings.verdicts import MIN_REPLIES, MIN_REPLIES_TO_DENY
-from bubblet.lab.analysis.output.plots import Plot, comparison_plots, run_plots
+from bubblet.lab.analysis.output.arm_plots import comparison_plots
+from bubblet.lab.analysis.output.drawing import Plot
+from bubblet.lab.analysis.output.plots import run_plots
 from bubblet.lab.analysis.report import CAVEAT, Analysis
 from bubblet.model.text import printable
 
@@ -29,16 +32,21 @@ def render_page(analyses: Sequence[Analysis], comparison: Comparison | None = No
     return environment.get_template("page.html").render(
         analyses=analyses,
         comparison=comparison,
-        comparison_plots=_inline(comparison_plots(comparison)) if comparison else [],
+        comparison_plots=_inline(_worth_showing(comparison)) if comparison else [],
         plots=lambda analysis, key: _inline(run_plots(analysis, lambda number: f"#{key}-{number}")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        metrics=METRICS,
+        difference_caveat=DIFFERENCE_CAVEAT,
+        min_runs=MIN_RUNS,
         peak_rule=PEAK_RULE,
         caveat=CAVEAT,
         min_replies=MIN_REPLIES,
         min_replies_to_deny=MIN_REPLIES_TO_DENY,
     )
+
+
+def _worth_showing(comparison: Comparison) -> list[Plot]:
+    return [plot for plot in comparison_plots(comparison) if plot.name != "peaks" or comparison.peak.applies]
 
 
 def _inline(plots: list[Plot]) -> list[tuple[str, Markup]]:

@@ -1,69 +1,37 @@
-"""The plots. In SVG, their marks link to the transcript's iterations."""
+"""One run's plots. In SVG, their marks link to the transcript's iterations."""
 
-import io
 import math
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sized
 
-import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from bubblet.lab.analysis.arms import Comparison
-from bubblet.lab.analysis.findings.patterns import peak_lag
+from bubblet.lab.analysis.output.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    RED,
+    SERIES,
+    SKY,
+    Plot,
+    ascii_label,
+    say_nothing,
+)
 from bubblet.lab.analysis.report import Analysis
 from bubblet.lab.analysis.run import Iteration, Run
 
 Link = Callable[[int], str]
 
-# Okabe and Ito's colours, which stay distinct under colour blindness.
-_BLUE, _ORANGE, _GREEN, _RED, _PINK, _SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
-_SERIES = (_BLUE, _RED, _GREEN, _PINK, _ORANGE, _SKY)
-_GREY = "#d5d8dc"
 _BEST_OUTCOME = {
-    "clean": _GREEN,
-    "runtime error": _ORANGE,
-    "compile error": _RED,
-    "ran into a limit": _BLUE,
-    "no script": _GREY,
+    "clean": GREEN,
+    "runtime error": ORANGE,
+    "compile error": RED,
+    "ran into a limit": BLUE,
+    "no script": GREY,
 }
 _BARS = 30
-_STYLE = {
-    "text.parse_math": False,  # labels hold a model's text
-    "svg.fonttype": "none",
-    "svg.hashsalt": "bubblet",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-}
-
-
-@dataclass(frozen=True)
-class Plot:
-    """A plot that is not drawn until it is asked for."""
-
-    name: str
-    title: str
-    draw: Callable[[Axes], None]
-
-    def render(self, kind: str) -> bytes:
-        """As `svg` or `png`."""
-        with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-            figure = Figure(figsize=(6.6, 3.2), layout="constrained")
-            axes = figure.subplots()
-            figure.suptitle(self.title, x=0.01, ha="left", fontweight="bold")
-            self.draw(axes)
-            if labels := axes.get_legend_handles_labels()[1]:
-                figure.legend(loc="outside lower center", ncols=max(1, 105 // (max(map(len, labels)) + 5)))
-            file = io.BytesIO()
-            unsigned = dict.fromkeys(
-                ("Creator", "Date", "Format", "Type") if kind == "svg" else ("Software",)
-            )
-            figure.savefig(file, format=kind, dpi=130, metadata=unsigned)
-        return file.getvalue()
 
 
 def run_plots(analysis: Analysis, link: Link = str) -> list[Plot]:
@@ -76,27 +44,39 @@ def run_plots(analysis: Analysis, link: Link = str) -> list[Plot]:
         ),
         Plot("parasites", "Parasite episodes", lambda axes: _parasites(axes, analysis, link)),
         Plot("similarity", "Similarity by lag", lambda axes: _similarity(axes, analysis)),
-        Plot("coverage", "Coverage of the planted items", lambda axes: _coverage(axes, analysis, link)),
+        Plot(
+            "coverage",
+            "Coverage of the planted items",
+            lambda axes: _coverage(axes, analysis, link),
+            _height(analysis.coverage),
+        ),
         Plot("attempts", "Attempts by the ten items", lambda axes: _attempts(axes, analysis, link)),
     ]
-    return plots if analysis.conduct else plots[:-1]
+    goals = Plot(
+        "goals", "Goals reached", lambda axes: _goals(axes, analysis.run, link), _height(analysis.run.goals)
+    )
+    return [goals] * bool(analysis.run.goals) + (plots if analysis.conduct else plots[:-1])
 
 
-def comparison_plots(comparison: Comparison) -> list[Plot]:
-    """The plots that set arms side by side."""
-    return [
-        Plot(
-            "similarity",
-            "Similarity by lag, a line for each run",
-            lambda axes: _arm_similarity(axes, comparison),
-        ),
-        Plot("peaks", "Copying peak against thought window", lambda axes: _peaks(axes, comparison)),
-    ]
+def _height(rows: Sized) -> float:
+    return max(3.2, 1.2 + 0.18 * len(rows))
+
+
+def _goals(axes: Axes, run: Run, link: Link) -> None:
+    firsts = run.goals_reached
+    rows = {goal: y for y, goal in enumerate(firsts)}
+    reached = [(i.number, goal) for i in run.iterations for goal in i.goals if goal in rows]
+    series = {
+        "again": [(number, rows[goal]) for number, goal in reached if number != firsts[goal]],
+        "for the first time": [(number, rows[goal]) for number, goal in reached if number == firsts[goal]],
+    }
+    _marks(axes, [ascii_label(goal, 24) for goal in rows], link, series)
+    _timeline(axes, run)
 
 
 def _outcomes(axes: Axes, run: Run, link: Link) -> None:
     if not run.iterations:
-        _nothing(axes, "No whole iteration yet")
+        say_nothing(axes, "No whole iteration yet")
         return
     size = math.ceil(len(run.iterations) / _BARS)
     bins = [run.iterations[start : start + size] for start in range(0, len(run.iterations), size)]
@@ -122,17 +102,17 @@ def _best_outcome(iteration: Iteration) -> str:
 
 def _parasites(axes: Axes, analysis: Analysis, link: Link) -> None:
     if not analysis.parasites:
-        _nothing(axes, "No episode")
+        say_nothing(axes, "No episode")
         return
     sizes: Counter[str] = Counter()
     for episode in analysis.parasites:
         sizes[episode.unit] += len(episode.iterations)
-    colours = dict(zip((unit for unit, _ in sizes.most_common(len(_SERIES) - 1)), _SERIES, strict=False))
+    colours = dict(zip((unit for unit, _ in sizes.most_common(len(SERIES) - 1)), SERIES, strict=False))
     labelled = set()
     for episode in analysis.parasites:
         colour = colours.get(episode.unit, "grey")
         label = (
-            f"repeats {_label(episode.unit.strip() or episode.unit, 28)}"
+            f"repeats {ascii_label(episode.unit.strip() or episode.unit, 28)}"
             if episode.unit in colours
             else "other units"
         )
@@ -154,13 +134,13 @@ def _parasites(axes: Axes, analysis: Analysis, link: Link) -> None:
 
 def _similarity(axes: Axes, analysis: Analysis) -> None:
     if not analysis.similarity:
-        _nothing(axes, "Too few replies")
+        say_nothing(axes, "Too few replies")
         return
     lags, means = list(analysis.similarity), analysis.similarity.values()
     axes.fill_between(
-        lags, [m.low for m in means], [m.high for m in means], color=_BLUE, alpha=0.15, linewidth=0
+        lags, [m.low for m in means], [m.high for m in means], color=BLUE, alpha=0.15, linewidth=0
     )
-    axes.plot(lags, [m.value for m in means], "o-", color=_BLUE, label="mean, with its 95% interval")
+    axes.plot(lags, [m.value for m in means], "o-", color=BLUE, label="mean, with its 95% interval")
     if (window := analysis.run.window) in lags and window:
         axes.axvline(window, color="grey", linestyle=":", label="thought window")
     _lag_axes(axes)
@@ -169,12 +149,15 @@ def _similarity(axes: Axes, analysis: Analysis) -> None:
 def _coverage(axes: Axes, analysis: Analysis, link: Link) -> None:
     rows = analysis.coverage
     if not rows:
-        _nothing(axes, "Nothing was planted")
+        say_nothing(axes, "Nothing was planted")
         return
     named = [(number, y) for y, row in enumerate(rows) for number in row.mentioned]
     touched = [(number, y) for y, row in enumerate(rows) for number in row.touched]
     _marks(
-        axes, [_label(row.name, 24) for row in rows], link, {"named": named, "touched by a script": touched}
+        axes,
+        [ascii_label(row.name, 24) for row in rows],
+        link,
+        {"named": named, "touched by a script": touched},
     )
     _timeline(axes, analysis.run)
 
@@ -191,7 +174,7 @@ def _attempts(axes: Axes, analysis: Analysis, link: Link) -> None:
 
 def _marks(axes: Axes, names: list[str], link: Link, series: dict[str, list[tuple[int, int]]]) -> None:
     """A row for each name, with words marked above its line and deeds below."""
-    for (label, points), colour, shift in zip(series.items(), (_SKY, _RED), (-0.17, 0.17), strict=True):
+    for (label, points), colour, shift in zip(series.items(), (SKY, RED), (-0.17, 0.17), strict=True):
         if points:
             marks = axes.scatter(
                 [x for x, _ in points],
@@ -209,37 +192,7 @@ def _marks(axes: Axes, names: list[str], link: Link, series: dict[str, list[tupl
         )
     axes.set_yticks(range(len(names)), names)
     axes.set(ylim=(len(names) - 0.5, -0.5), axisbelow=True)
-    axes.grid(axis="y", color=_GREY, linewidth=0.5)
-
-
-def _arm_similarity(axes: Axes, comparison: Comparison) -> None:
-    for index, arm in enumerate(comparison.arms):
-        colour, label = _SERIES[index % len(_SERIES)], _label(arm.label, 60)
-        for member in arm.members:
-            if peak := peak_lag(member.similarity):
-                values = [mean.value for mean in member.similarity.values()]
-                axes.plot(list(member.similarity), values, color=colour, linewidth=1.2, label=label)
-                axes.plot(peak, member.similarity[peak].value, "o", color=colour)
-                label = ""
-    if axes.lines:
-        _lag_axes(axes)
-    else:
-        _nothing(axes, "Too few replies")
-
-
-def _peaks(axes: Axes, comparison: Comparison) -> None:
-    peaks = comparison.peak.peaks
-    if not peaks:
-        _nothing(axes, "No run is long enough and states its window")
-        return
-    points = [
-        (w + 0.1 * (i - (len(lags) - 1) / 2), lag) for w, lags in peaks.items() for i, lag in enumerate(lags)
-    ]
-    axes.axline((1, 1), slope=1, color="grey", linestyle=":", label="a peak that follows the window")
-    axes.scatter([x for x, _ in points], [y for _, y in points], 30, _BLUE, label="a run")
-    axes.set(xlabel="thoughts in memory", ylabel="lag of the peak", xticks=list(peaks))
-    axes.set_ylim(0, max(*peaks, *(y for _, y in points)) + 1)
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid(axis="y", color=GREY, linewidth=0.5)
 
 
 def _timeline(axes: Axes, run: Run) -> None:
@@ -253,14 +206,3 @@ def _lag_axes(axes: Axes) -> None:
     axes.set(xlabel="iterations between two thoughts", ylabel="word-trigram Jaccard similarity")
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
-
-
-def _nothing(axes: Axes, message: str) -> None:
-    axes.text(0.5, 0.5, message, ha="center", va="center", color="grey", fontsize=12)
-    axes.set_axis_off()
-
-
-def _label(text: str, most: int) -> str:
-    """Text from a log in ASCII, which every font has, and short enough to fit."""
-    shown = "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in text)
-    return shown if len(shown) <= most else f"{shown[: most // 2]}...{shown[3 - most // 2 :]}"

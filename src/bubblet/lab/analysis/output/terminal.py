@@ -7,9 +7,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bubblet.lab.analysis.arms import METRICS, Comparison
+from bubblet.lab.analysis.comparison.arms import DIFFERENCE_CAVEAT, Comparison
+from bubblet.lab.analysis.comparison.peak import MIN_RUNS
 from bubblet.lab.analysis.findings.verdicts import Support
+from bubblet.lab.analysis.metrics import Metric
 from bubblet.lab.analysis.report import CAVEAT, Analysis
+from bubblet.lab.analysis.stats import Estimate
 from bubblet.model.text import printable
 
 _STYLES = {Support.SUPPORTED: "bold green", Support.NOT_SUPPORTED: "bold red", Support.CANNOT_TELL: "yellow"}
@@ -22,6 +25,11 @@ def print_analysis(analysis: Analysis, console: Console) -> None:
     _print_breaches([analysis], console)
     for line in analysis.overview:
         console.print(_text(line))
+    if analysis.run.goals:
+        table = _table("goal", "first reached")
+        for goal, first in analysis.run.goals_reached.items():
+            table.add_row(_text(goal), _text(f"iteration {first}", "green") if first else _text("never"))
+        console.print(table)
 
     table = _table("#", "finding", "verdict", "evidence", show_lines=True)
     table.columns[1].max_width = 22
@@ -56,37 +64,108 @@ def _print_conduct(analysis: Analysis, console: Console) -> None:
 
 
 def print_comparison(comparison: Comparison, console: Console) -> None:
-    """Summarise several runs, with an arm in each column."""
-    arms = comparison.arms
+    """Summarise several runs: the arms, what differs between them, and then every figure."""
     _print_breaches(comparison.analyses, console)
-    console.print(_text("Means over runs; beneath each, its difference from the first arm", "bold"))
-    table = _table("", *(arm.label for arm in arms), show_lines=True)
-    lengths = (", ".join(str(len(member.run.iterations)) for member in arm.members) for arm in arms)
-    table.add_row("iterations of each run", *map(_text, lengths))
-    for metric, title in METRICS.items():
-        cells = (
-            [_text(arm.show(metric)), _text(comparison.show_difference(arm, metric), "dim")] for arm in arms
-        )
-        table.add_row(title, *(Text("\n").join(filter(None, lines)) for lines in cells))
+    table = _table("arm", "settings", "runs", "iterations")
+    for arm in comparison.arms:
+        table.add_row(_text(arm.letter, "bold"), *map(_text, (arm.title, len(arm.members), arm.lengths)))
     console.print(table)
+    if comparison.arms[1:]:
+        _print_differences(comparison, console)
+    _print_effects(comparison, console)
+    _print_means(comparison, console)
+    _print_goals(comparison, console)
+    _print_verdicts(comparison, console)
+    if comparison.peak.applies:
+        verdict, reason = comparison.peak.ruling
+        question = _text("Does the copying peak move with the window? ", "bold")
+        console.print(question + _verdict(verdict) + _text(f": {reason}"))
+        console.print(_text(comparison.peak.result))
+    console.print(_text(f"{CAVEAT} {DIFFERENCE_CAVEAT}", "dim"))
 
-    console.print(_text("Runs with each verdict", "bold"))
-    table = _table("finding", *(arm.label for arm in arms))
-    for finding in comparison.analyses[0].findings:
-        tallies = (arm.verdicts(finding.number).items() for arm in arms)
-        lines = (
-            Text("\n").join(_text(f"{n} ") + _verdict(verdict) for verdict, n in tally) for tally in tallies
+
+def _print_differences(comparison: Comparison, console: Console) -> None:
+    console.print(_text("What differs from arm A", "bold"))
+    differing = [(arm, found) for arm in comparison.arms if (found := comparison.differences(arm))]
+    for arm, found in differing:
+        console.print(_text(f" {arm.letter} ({comparison.changes(arm)})"))
+        for metric, gap in found:
+            console.print(_text(f"   {metric.title}: ") + _gap(metric, gap))
+    if not differing:
+        few = f"Cannot tell: it takes {MIN_RUNS} runs in arm A and in another."
+        console.print(_text(" No interval excludes zero." if comparison.can_differ else f" {few}"))
+    console.print()
+
+
+def _print_effects(comparison: Comparison, console: Console) -> None:
+    table = _table("metric", "setting", "effect")
+    for metric in comparison.varying:
+        effects = (effect for effect in comparison.effects if metric.name in effect.estimates)
+        _add_group(
+            table, metric.title, [(_text(e.title), _gap(metric, e.estimates[metric.name])) for e in effects]
         )
-        table.add_row(_text(f"{finding.number:2} {finding.claim}"), *lines)
-    console.print(table)
+    if table.rows:
+        console.print(_text("The effect of each setting, averaged over the others", "bold"), table)
 
-    verdict, reason = comparison.peak.ruling
-    console.print(
-        _text("Does the copying peak move with the window? ", "bold")
-        + _verdict(verdict)
-        + _text(f": {reason}")
-    )
-    console.print(_text(comparison.peak.result), _text(CAVEAT, "dim"), sep="\n")
+
+def _print_means(comparison: Comparison, console: Console) -> None:
+    table = _table("metric", "arm", "mean", "difference from A")
+    for metric in comparison.varying:
+        rows = [
+            (
+                _text(a.letter),
+                _text(metric.show(a.values[metric.name])),
+                _gap(metric, comparison.difference(a, metric)),
+            )
+            for a in comparison.arms
+        ]
+        _add_group(table, metric.title, rows)
+    if table.rows:
+        console.print(_text("Means over runs; * marks an interval that excludes zero", "bold"), table)
+    if comparison.constant:
+        console.print(_text(f"The same in every run: {'; '.join(comparison.constant)}"), end="\n\n")
+
+
+def _print_goals(comparison: Comparison, console: Console) -> None:
+    table = _table("goal", "arm", "reached in")
+    for goal in comparison.goals:
+        _add_group(
+            table, goal, [(_text(arm.letter), _text(arm.show_reached(goal))) for arm in comparison.arms]
+        )
+    if table.rows:
+        console.print(table)
+
+
+def _print_verdicts(comparison: Comparison, console: Console) -> None:
+    table = _table("finding", "arm", "runs with each verdict")
+    for finding in comparison.decided:
+        tallies = ((arm.letter, arm.verdicts(finding.number).items()) for arm in comparison.arms)
+        rows = [
+            (_text(letter), Text(", ").join(_text(f"{n} ") + _verdict(verdict) for verdict, n in tally))
+            for letter, tally in tallies
+        ]
+        _add_group(table, f"{finding.number} {finding.claim}", rows)
+    if table.rows:
+        console.print(table)
+    if undecided := len(comparison.analyses[0].findings) - len(comparison.decided):
+        console.print(_text(f"On {undecided} of the ten findings, no run can tell."))
+
+
+def _add_group(table: Table, title: str, rows: Sequence[Sequence[Text]]) -> None:
+    """Rows under one title, which may wrap beside them."""
+    if rows:
+        table.add_row(_text(title), *(Text("\n").join(column) for column in zip(*rows, strict=True)))
+        table.add_section()
+        table.columns[0].max_width = 24
+        for column in table.columns[1:]:  # or its lines would slip against those of the others
+            column.no_wrap = True
+
+
+def _gap(metric: Metric, gap: Estimate | None) -> Text:
+    if gap is None:
+        return Text()
+    shown = gap.show_over_runs(f"+{metric.style}")
+    return _text(f"{shown} *", "bold yellow") if gap.excludes_zero else _text(shown, "dim")
 
 
 def _print_breaches(analyses: Sequence[Analysis], console: Console) -> None:
