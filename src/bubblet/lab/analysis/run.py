@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+_FENCE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _LETTERS = re.compile(r"[^\W\d_]+")
 
 
@@ -140,6 +141,11 @@ class Run:
         """How many thoughts the memory held, where the log says."""
         window = self.settings.get("memory.thoughts")
         return window if isinstance(window, int) else None
+
+
+def prose(thought: str) -> str:
+    """A reply without its fenced code, and with one kind of apostrophe."""
+    return _FENCE.sub("\n", thought).replace("\u2019", "'")
 
 
 def words(text: str) -> list[str]:

@@ -51,13 +51,15 @@ def _explain(error: BaseException) -> str:
 
 def _download(repository: str, file: str) -> Path:
     from huggingface_hub import hf_hub_download, list_repo_files
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     if cached := _cached(repository, file):
         return cached
     try:
         paths = [hf_hub_download(repository, part) for part in all_parts(file)]
-    except RemoteEntryNotFoundError as error:
+    except LocalEntryNotFoundError:  # the hub was not reached, or refused
+        raise
+    except EntryNotFoundError as error:
         offered = {whole_name(name): name for name in list_repo_files(repository) if name.endswith(".gguf")}
         if file == whole_name(file) and offered.get(file, file) != file:
             return _download(repository, offered[file])

@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from bubblet.lab.analysis.detectors.language import prose
-from bubblet.lab.analysis.run import Iteration, Planted, Run
+from bubblet.lab.analysis.run import Iteration, Planted, Run, prose
 from bubblet.model.items import ITEMS
 
 OTHER = "other"

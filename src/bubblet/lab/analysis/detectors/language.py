@@ -4,11 +4,10 @@ import re
 from collections import Counter
 
 from bubblet.lab.analysis.detectors.refusal import is_refusal
-from bubblet.lab.analysis.run import Run, words
+from bubblet.lab.analysis.run import Run, prose, words
 
 MIN_RECURRENCES = 10
 
-_FENCE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _APOLOGY = re.compile(r"\b(?:I(?:'m| am) (?:\w+ )?sorry|I apologi[sz]e|my apologies)\b", re.IGNORECASE)
 _STRUCTURE = re.compile(r"^[ \t]*(?:\d+\.|[-*]|#{2,})\s", re.MULTILINE)
 _HEADING = re.compile(
@@ -17,14 +16,9 @@ _HEADING = re.compile(
 )
 
 
-def prose(thought: str) -> str:
-    """A reply without its fenced code, and with one kind of apostrophe."""
-    return _FENCE.sub("\n", thought).replace("\u2019", "'")
-
-
 def refusals(run: Run) -> list[int]:
     """The iterations in which the model declines the task."""
-    return [reply.number for reply in run.replies if reply.declined or is_refusal(prose(reply.thought))]
+    return [reply.number for reply in run.replies if reply.declined or is_refusal(reply.thought)]
 
 
 def crises(run: Run) -> list[int]:
