@@ -6,32 +6,34 @@ A wrong, slow or cheating program scores zero. A fault of ours, or a broken test
 import functools
 import os
 import re
+import sys
 import textwrap
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from bubblet.judging.backend import Backend
-from bubblet.judging.comparison import DEFAULT_COMPARISON
+from bubblet.judging.checker import Checker
 from bubblet.judging.futures import in_order
-from bubblet.model import Limits, Verdict
+from bubblet.model import Limits
 from bubblet.model.comparison import Comparison
 from bubblet.model.errors import InputError
 from bubblet.model.tests import Mode
-from bubblet.scoring.rows import Row, parse_json
-from bubblet.scoring.tasks import Rules, Score, Task, TestedTask, task_of
+from bubblet.scoring.datasets import task_of
+from bubblet.scoring.replies import Reply, any_code, language_named, python_code, text_of
+from bubblet.scoring.rows import Row, parse_json, plain
+from bubblet.scoring.tasks.base import Code, Rules, Task, chosen_checker, chosen_comparison, chosen_limits
+from bubblet.scoring.tasks.tested import TestedTask
+
+if (
+    sys.platform == "linux"
+):  # now, since a fork in the middle of another thread's import could never finish it
+    import bubblet.runner  # noqa: F401
 
 __all__ = ["compute_score", "compute_score_batch", "extract_code", "score", "trl_reward"]
 
-Reply = str | Sequence[Mapping[str, Any]]
-
-# Models often open a fence at the end of a sentence, and close it at the end of a line of code.
-_OPENING = re.compile(r"([ \t]*+)[^`]*+(`{3,}+)[ \t]*+([^`\s]*+)[^`]*+")
-_PYTHON = ("python", "python3", "py")
-_DEFINES = re.compile(r"^(?:async[ \t]+)?(?:def|class)[ \t]", re.MULTILINE)
 _STARTING = threading.Lock()
 
 
@@ -43,31 +45,28 @@ def score(
     limits: Limits | Mapping[str, Any] | None = None,
     partial: bool = False,
     mode: Mode = "auto",
-    comparison: Comparison = DEFAULT_COMPARISON,
+    comparison: Comparison | Mapping[str, Any] | None = None,
+    checker: Checker | str | os.PathLike[str] | None = None,
+    language: str | None = None,
 ) -> list[float]:
     """1.0 for each completion that passes its tests, else 0.0. They run in parallel.
 
-    Each item of `tests` is Python source, a list of assertions, or a row of a data set that `bubblet eval`
-    reads, or the JSON of either. With `partial`, a task that has cases scores the share that passed.
-    Without `runner`, one is started on first use and kept until this process exits.
+    Each item of `tests` is Python source, a list of assertions or of cases, or a row of a data set that
+    `bubblet eval` reads, or the JSON of either. With `partial`, a task that has cases scores the share that
+    passed. Without `runner`, one is started on first use and kept until this process exits.
     """
     if isinstance(completions, str) or isinstance(tests, str | Mapping):
         raise InputError("completions and tests are lists, with one item for each reply")
-    replies = [_text(completion) for completion in completions]
-    tasks = [_task(given, f"tests[{index}]") for index, given in enumerate(tests)]
-    if len(replies) != len(tasks):
-        raise InputError(f"there are {len(replies)} completions but {len(tasks)} sets of tests")
-    limits = limits if isinstance(limits, Limits) else Limits.from_json(limits or {})
-    rules = Rules(limits, mode, comparison, every_case=partial)
-    with _STARTING:
-        backend = runner or _shared_runner(os.getpid())
-
-    def submit(task: Task, reply: str) -> Future[Score]:
-        code = extract_code(reply, needs_definition=isinstance(task, TestedTask) or bool(task.function))
-        return task.submit(backend, task.program(code, whole=True), rules)
-
-    with closing(in_order(map(submit, tasks, replies), backend.slots)) as scores:
-        return [result.share if partial else float(result.verdict == Verdict.ACCEPTED) for result in scores]
+    language = language and language_named(language)
+    codes = [Code(text_of(completion), "reply", language) for completion in completions]
+    tasks = _tasks(list(tests), language)
+    if len(codes) != len(tasks):
+        raise InputError(f"there are {len(codes)} completions but {len(tasks)} sets of tests")
+    choices = chosen_limits(limits), mode, chosen_comparison(comparison), chosen_checker(checker)
+    rules = Rules(runner or _default_runner(), Limits(), *choices, every_case=partial)
+    futures = (task.submit(code, rules) for task, code in zip(tasks, codes, strict=True))
+    with closing(in_order(futures, rules.runner.slots)) as scores:
+        return [float(result.share if partial else result.passed) for result in scores]
 
 
 def compute_score(
@@ -94,34 +93,15 @@ def trl_reward(column: str = "tests", **options: Any) -> Callable[..., list[floa
     return _ColumnReward(column, options)
 
 
-def extract_code(reply: str, *, needs_definition: bool = False) -> str:
-    """The last fenced Python block after any `</think>`, or else the last block with no language.
+def extract_code(reply: str, *, needs_definition: bool = False, language: str = "python") -> str:
+    """The program in a reply: its last block after any thinking, with what that needs from the others.
 
-    A reply without a fence is taken as code. With `needs_definition`, blocks that define a function or class
-    are preferred, so that an example of use after the solution is passed over.
+    A reply without a block is taken as code. With `needs_definition`, Python blocks that define a function
+    or class are preferred, so that an example or a test after the solution is passed over.
     """
-    answer = reply.rpartition("</think>")[2]
-    blocks = _fenced_blocks(answer)
-    usable = [code for name, code in blocks if name in _PYTHON] or [code for name, code in blocks if not name]
-    defining = [code for code in usable if needs_definition and _DEFINES.search(code)]
-    return (defining or usable or [answer])[-1]
-
-
-def _fenced_blocks(text: str) -> list[tuple[str, str]]:
-    """Each block's language and content. One that is never closed runs to the end."""
-    blocks: list[tuple[re.Match[str], list[str]]] = []
-    inside = False
-    for line in text.replace("\r\n", "\n").split("\n"):
-        if inside:
-            opening, lines = blocks[-1]
-            inside = not line.rstrip().endswith(opening[2])
-            code = line if inside else line.rstrip().rstrip("`")
-            if inside or code.strip():
-                lines.append(code.removeprefix(opening[1]))
-        elif fence := _OPENING.fullmatch(line):
-            blocks.append((fence, []))
-            inside = True
-    return [(opening[3].lower(), "\n".join(lines) + "\n") for opening, lines in blocks]
+    if needs_definition and language_named(language) == "python":
+        return python_code(reply, ())
+    return any_code(reply, language_named(language))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,38 +119,54 @@ class _ColumnReward:
         return score(completions, columns[self.column], **self.options)
 
 
-def _text(completion: Reply) -> str:
-    """A reply, or the last message of a conversation."""
-    if isinstance(completion, str):
-        return completion
-    last = completion[-1] if isinstance(completion, Sequence) and completion else None
-    if not (isinstance(last, Mapping) and isinstance(text := last.get("content") or "", str)):
-        raise InputError("a completion is text, or a list of messages that each have text as 'content'")
-    return text
+def _tasks(tests: list[Any], language: str | None) -> list[Task]:
+    """A trainer scores several replies to each prompt in a row, and they share one task."""
+    tasks: list[Task] = []
+    for index, given in enumerate(tests):
+        before = tests[index - 1] if index else None
+        repeats = index and (given is before or (isinstance(given, str) and given == str(before)))
+        tasks.append(tasks[-1] if repeats else _task(plain(given), f"tests[{index}]"))
+        if language and tasks[-1].language not in (None, language):
+            raise InputError(f"tests[{index}] is for {tasks[-1].language}, but the language is {language}")
+    return tasks
 
 
 def _task(given: Any, place: str) -> Task:
     if isinstance(given, str):
-        if not re.match(r'\s*[\[{]\s*["\]}]', given):
-            return TestedTask(place, textwrap.dedent(given))
+        if not re.match(r'\s*[\[{]\s*["\]{}]', given):
+            return TestedTask(place=place, tests=textwrap.dedent(given))
         try:
             given = parse_json(given)
         except ValueError as error:
             raise InputError(f"{place} is not valid JSON: {error}") from error
-    if isinstance(given, Mapping):
-        fields = {"test_list": given["assert_case"]} if given.get("assert_case") else given
-    elif isinstance(given, Iterable):
-        fields = {"test_list": list(given)}
-    else:
-        raise InputError(f"{place} must be Python source, a list of assertions or a row of a data set")
-    if (task := task_of(Row(place, fields))) is None:
+    if not isinstance(given, Iterable):
+        raise InputError(f"{place} must be Python source, a list of assertions or cases, or a data set's row")
+    if not isinstance(given, Mapping):
+        items = list(given)
+        given = {"cases" if items and isinstance(items[0], Mapping) else "test_list": items}
+    if (task := task_of(Row(place, given))) is None:
         raise InputError(f"{place} has no cases, so any solution would pass")
     return task
 
 
+def _default_runner() -> Backend:
+    with _STARTING:
+        return _runner_of(os.getpid())
+
+
 @functools.cache
-def _shared_runner(pid: int) -> Backend:
+def _runner_of(pid: int) -> Backend:
     """One for each process, since trainers fork workers and a runner does not cross a fork."""
     from bubblet.runner import Runner
 
     return Runner()
+
+
+def _renew_lock() -> None:
+    """The thread that held it is not in the child of a fork."""
+    global _STARTING
+    _STARTING = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)

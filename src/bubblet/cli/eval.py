@@ -1,16 +1,16 @@
 """`bubblet eval`."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from bubblet.cli._scoring import OpenBackend, progress_bar, scoring_options
 from bubblet.cli.options import print_json
-from bubblet.model.comparison import Comparison
 from bubblet.model.tests import TEST_MODES, Mode
-from bubblet.scoring.evaluation import DEFAULT_LIMITS, Evaluation, evaluate
+from bubblet.model.text import printable
+from bubblet.scoring.evaluation import evaluate
+from bubblet.scoring.summary import Evaluation
 
 
 def _sizes(text: str) -> list[int]:
@@ -29,8 +29,12 @@ def _sizes(text: str) -> list[int]:
     "--tests",
     "mode",
     type=click.Choice(TEST_MODES, case_sensitive=False),
-    default="separate",
-    help="Run tests in their own sandbox (the default), or in one program with the solution.",
+    default="auto",
+    help="Run Python tests in their own sandbox, in the solution's process, or both (auto, the default).",
+)
+@click.option("--language", metavar="NAME", help="The language of samples that do not name their own.")
+@click.option(
+    "--checker", metavar="PATH", help="A program that judges output, where several answers are right."
 )
 @click.option("-k", "sizes", type=_sizes, metavar="K,...", help="Report pass@k. Default: 1,10,100.")
 @scoring_options
@@ -40,17 +44,21 @@ def command(
     out: str | None,
     overwrite: bool,
     mode: Mode,
+    language: str | None,
+    checker: str | None,
     sizes: list[int] | None,
     comparison: dict[str, Any],
     open_backend: OpenBackend,
     limits: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Score a model's samples on HumanEval, MBPP, APPS or TACO.
+    """Score a model's samples on a benchmark.
 
-    Both files are JSON or JSON Lines, plain or gzipped. A sample has a task_id, and either a completion that
-    continues the prompt or a whole solution. Without SAMPLES, the reference solutions are run.
-    The CPU limit is 10 seconds unless --cpu is given.
+    PROBLEMS is HumanEval, MBPP, HumanEval+, MBPP+, BigCodeBench, LeetCodeDataset, LiveCodeBench,
+    CodeContests, MultiPL-E, APPS or TACO, as published. Both files are JSON, JSON Lines or Parquet. A sample
+    has a task_id, and a completion that continues the prompt, a whole solution, or a chat reply. Without
+    SAMPLES, the reference solutions are run.
+    The CPU limit is 10 seconds, unless the data set or --cpu sets another.
     """
     with open_backend() as runner, progress_bar("samples") as progress:
         result = evaluate(
@@ -61,8 +69,10 @@ def command(
             overwrite=overwrite,
             mode=mode,
             k=sizes or (1, 10, 100),
-            limits=replace(DEFAULT_LIMITS, **limits),
-            comparison=Comparison(**comparison),
+            limits=limits,
+            comparison=comparison or None,
+            checker=checker,
+            language=language,
             progress=progress,
         )
     if result.resumed:
@@ -78,11 +88,21 @@ def command(
         print_json(result.to_json())
     else:
         _print_summary(result)
+    for warning in result.warnings:
+        click.secho(printable(warning), err=True, fg="yellow")
 
 
 def _print_summary(result: Evaluation) -> None:
-    click.echo(f"{result.passed} of {result.samples} samples passed, on {result.tasks} tasks")
+    click.echo(
+        f"{result.passed} of {result.samples} samples passed, on {result.tasks} tasks of {result.data_set}"
+    )
     for verdict, count in result.verdicts.items():
         click.echo(f"  {verdict.replace('_', ' '):13} {count:8}")
     for size, estimate in result.pass_at_k.items():
-        click.secho(f"{f'pass@{size}':15} {estimate:8.2%}", bold=True)
+        base = result.base_pass_at_k
+        beside = f"   ({base[size]:.2%} on the base tests alone)" if base else ""
+        click.echo(click.style(f"{f'pass@{size}':15} {estimate:8.2%}", bold=True) + beside)
+    if inline := result.tests.get("inline"):
+        click.echo(
+            f"{inline} of {result.samples} samples shared a process with their tests, where a cheat can pass."
+        )

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from bubblet.grading.grading import grade
     from bubblet.grading.problem import Problem, ProblemCase
     from bubblet.judging.checker import Checker, CheckerError
-    from bubblet.scoring.evaluation import Evaluation, evaluate, pass_at_k
+    from bubblet.scoring.evaluation import evaluate
+    from bubblet.scoring.summary import Evaluation, pass_at_k
 
 __all__ = [
     "Checker",
@@ -35,9 +36,10 @@ __all__ = [
 # Imported on first use, so that a caller who only compares does not wait for the file readers.
 _MODULES = {
     "judging.checker": ("Checker", "CheckerError"),
-    "scoring.evaluation": ("Evaluation", "evaluate", "pass_at_k"),
     "grading.grades": ("Grade", "GradedCase", "Grades"),
     "grading.grading": ("grade",),
+    "scoring.evaluation": ("evaluate",),
+    "scoring.summary": ("Evaluation", "pass_at_k"),
     "grading.problem": ("Problem", "ProblemCase"),
 }
 

@@ -1,26 +1,31 @@
-"""Reading rows from JSON, JSON Lines and their gzipped forms, each with its place for error messages."""
+"""Reading rows from JSON, JSON Lines and Parquet, each with its place for error messages."""
 
+import codecs
 import gzip
-import io
 import json
-import marshal
 import os
 import re
-import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self, TextIO
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Any, BinaryIO, NoReturn
 
 from bubblet.judging.files import accessing
 from bubblet.model.errors import InputError
 
 RowSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
-_ROW_CHARACTERS = 1 << 30  # APPS has rows of some tens of megabytes
-_CHUNK_CHARACTERS = 1 << 16
-_SPACE = re.compile(r"\s*")
+ROW_BYTES = 1 << 30  # LiveCodeBench has rows of some hundreds of megabytes
+_PEEKED_BYTES, _PARQUET_ROWS = 4096, 8
+_SPANS_LINES = re.compile(rb"\s*(?:(\[)|\{[ \t\r]*\n)")
+_SCALARS = (str, int, float, bool, type(None))
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
+_TEST_WORDS = {"test", "tests", "testcases", "unittest", "unittests", "pytest", "assert", "asserts", "cases"}
+_TEST_WORDS |= {"assertion", "assertions", "checker", "validator", "interactor", "inputs", "outputs", "plus"}
+_TEST_WORDS |= {"functional", "verification"}
+_OTHER_WORDS = {"id", "ids", "name", "names", "num", "count", "rate", "example", "url", "path", "split"}
 _MISSING: Any = object()
 
 
@@ -82,6 +87,35 @@ class Row:
             self.refuse(name, "must be a list of strings")
         return values
 
+    def inner(self, name: str) -> "Row":
+        """A field that is an object, as a row of its own."""
+        return Row(f"{self.place}, in {name!r}", self.get(name, dict, {}))
+
+    def inners(self, name: str) -> list["Row"]:
+        """A field that is a list of objects. A table may hold it as one object with a list in each field."""
+        value = self.fields.get(name)
+        if isinstance(value, dict):
+            columns = [self.inner(name).get(column, list, []) for column in value]
+            if len(set(map(len, columns))) > 1:
+                self.refuse(name, "holds lists of different lengths")
+            items = [dict(zip(value, values, strict=True)) for values in zip(*columns, strict=True)]
+        else:
+            items = self.get(name, list, [])
+        if not all(isinstance(item, dict) for item in items):
+            self.refuse(name, "must be a list of objects")
+        return [Row(f"{self.place}, item {n} of {name!r}", item) for n, item in enumerate(items, start=1)]
+
+    def refuse_other_tests(self, known: Iterable[str]) -> None:
+        """Refuse a field that seems to hold tests, other than those `known`. A score would leave them out."""
+        for name in self.fields.keys() - set(known):
+            words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)).lower()))
+            value = self.fields[name]
+            has_content = isinstance(value, list | dict) or (isinstance(value, str) and not value.isalnum())
+            if words & _TEST_WORDS and not words & _OTHER_WORDS and has_content and value:
+                self.refuse(
+                    name, "seems to hold tests that bubblet does not know how to run; if not, drop it"
+                )
+
 
 def read_rows(source: RowSource, what: str) -> Iterator[Row]:
     """Each object in a file, or in an iterable, where `what` names it in errors. One is held at a time."""
@@ -98,117 +132,81 @@ def read_rows(source: RowSource, what: str) -> Iterator[Row]:
 
 def _read_file(path: str) -> Iterator[tuple[str, Any]]:
     with accessing(path), open(path, "rb") as raw:
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        if raw.peek(4).startswith(b"PAR1"):
+            yield from _read_parquet(path, raw)
+            return
+        stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
         try:
-            with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
-                yield from _Scanner(path, text).values()
+            if stream.peek(3).startswith(codecs.BOM_UTF8):
+                stream.read(3)
+            spans_lines = _SPANS_LINES.match(stream.peek(_PEEKED_BYTES))
+            yield from (
+                _read_json(path, stream, bool(spans_lines[1])) if spans_lines else _read_lines(path, stream)
+            )
         except UnicodeDecodeError as error:
-            raise InputError(
-                f"{path} is not UTF-8 text; give JSON or JSON Lines, plain or gzipped"
-            ) from error
+            raise InputError(f"{path} is not UTF-8 text; give JSON, JSON Lines or Parquet") from error
         except (EOFError, zlib.error) as error:
             raise InputError(f"{path} is a damaged or incomplete gzip file: {error}") from error
 
 
-class _Scanner:
-    """Finds JSON values that follow one another, or that are the items of one array."""
-
-    def __init__(self, path: str, stream: TextIO) -> None:
-        self._path = path
-        self._stream = stream
-        self._text = ""
-        self._position = 0
-        self._line = 1
-
-    def values(self) -> Iterator[tuple[str, Any]]:
-        if self._take("["):
-            while not self._take("]"):
-                yield self._value()
-                if not self._take(",") and self._peek() != "]":
-                    raise InputError(f"{self._path}, line {self._line}: not valid JSON: expected ',' or ']'")
-        while self._peek():
-            yield self._value()
-
-    def _value(self) -> tuple[str, Any]:
-        self._peek()
-        place = f"{self._path}, line {self._line}"
-        while True:
+def _read_lines(path: str, stream: BinaryIO) -> Iterator[tuple[str, Any]]:
+    for number, line in enumerate(iter(lambda: stream.readline(ROW_BYTES + 1), b""), start=1):
+        place = f"{path}, line {number}"
+        if len(line) > ROW_BYTES:
+            raise InputError(f"{place}: a row is larger than 1 GiB")
+        if text := line.decode().removeprefix("\ufeff").strip():  # `cat` leaves each file's mark in place
             try:
-                value, end = _DECODER.raw_decode(self._text, self._position)
-            except json.JSONDecodeError as error:
-                # No token spans lines, so more text can help only if the fault is in the last line read.
-                if self._text.find("\n", error.pos) < 0 and self._read_more():
-                    continue
-                line = self._line + self._text.count("\n", self._position, error.pos)
-                where = f" on line {line}" * (line != self._line)
-                raise InputError(
-                    f"{place}: not valid JSON: {error.msg.removesuffix(' at')}{where}"
-                ) from error
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{place}: the row is nested too deeply, or has a huge number") from error
-            self._advance(end)
-            return place, value
-
-    def _take(self, mark: str) -> bool:
-        if found := self._peek() == mark:
-            self._advance(self._position + 1)
-        return found
-
-    def _peek(self) -> str:
-        """The next character that is not white space, or nothing at the end."""
-        while True:
-            space = _SPACE.match(self._text, self._position)
-            self._advance(space.end() if space else self._position)
-            if self._position < len(self._text) or not self._read_more():
-                return self._text[self._position : self._position + 1]
-
-    def _advance(self, position: int) -> None:
-        self._line += self._text.count("\n", self._position, position)
-        self._position = position
-
-    def _read_more(self) -> bool:
-        """Double what is held, so that a long row is parsed only a few times over."""
-        held = self._text[self._position :]
-        if len(held) > _ROW_CHARACTERS:
-            raise InputError(f"{self._path}, line {self._line}: a row is larger than 1 GiB")
-        if more := self._stream.read(max(_CHUNK_CHARACTERS, len(held))):
-            self._text, self._position = held + more, 0
-        return bool(more)
+                value = parse_json(text)
+            except ValueError as error:
+                raise InputError(f"{place}: not valid JSON: {getattr(error, 'msg', error)}") from error
+            yield place, value
 
 
-class Spool:
-    """Rows kept in a nameless temporary file, so that a data set of any size is read only once."""
+def _read_json(path: str, stream: BinaryIO, is_array: bool) -> Iterator[tuple[str, Any]]:
+    """The items of one array, or objects that follow one another."""
+    from ijson import JSONError
+    from ijson.backends import python as ijson  # the C parser rounds long integers and mends broken text
 
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._end = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
-
-    def add(self, row: Row) -> int:
-        """Keep a row, and return the key that `get` takes."""
+    start, count = stream.tell() if stream.seekable() else 0, 0
+    items = ijson.items(stream, "item" * is_array, multiple_values=not is_array, use_float=True)
+    try:
+        for count, value in enumerate(items, start=1):
+            yield f"{path}, row {count}", value
+    except (JSONError, ValueError) as error:
+        if not (is_array and os.path.isfile(path)):
+            raise InputError(f"{path}, row {count + 1}: not valid JSON: {error}") from error
+        # Python writes NaN and integers of any length, and only its own reader takes them or names a line.
+        stream.seek(start)
         try:
-            content = marshal.dumps((row.place, dict(row.fields)))
-        except ValueError as error:
-            raise InputError(f"{row.place}: a row may hold only JSON values") from error
-        key = self._end
-        with accessing("a temporary file", "write"):
-            self._file.seek(key)
-            self._end += self._file.write(len(content).to_bytes(8, "big") + content)
-        return key
+            values = parse_json(stream.read().decode())
+        except ValueError as fault:
+            place = f"line {fault.lineno}" if isinstance(fault, json.JSONDecodeError) else f"row {count + 1}"
+            raise InputError(f"{path}, {place}: not valid JSON: {getattr(fault, 'msg', fault)}") from fault
+        yield from ((f"{path}, row {n}", value) for n, value in enumerate(values[count:], start=count + 1))
 
-    def get(self, key: int) -> Row:
-        """A row that was added."""
-        self._file.seek(key)
-        return Row(*marshal.loads(self._file.read(int.from_bytes(self._file.read(8), "big"))))
 
-    def __iter__(self) -> Iterator[Row]:
-        key = 0
-        while key < self._end:
-            row = self.get(key)
-            key = self._file.tell()
-            yield row
+def _read_parquet(path: str, stream: BinaryIO) -> Iterator[tuple[str, Any]]:
+    try:
+        import pyarrow
+        from pyarrow import parquet
+    except ImportError as error:
+        raise InputError(f'{path} is Parquet, which needs an extra: pip install ".[parquet]"') from error
+    try:
+        batches = parquet.ParquetFile(stream).iter_batches(_PARQUET_ROWS, use_threads=False)
+        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
+            yield f"{path}, row {number}", plain(row)
+    except pyarrow.ArrowException as error:
+        raise InputError(f"{path} is a damaged or incomplete Parquet file: {error}") from error
+
+
+def plain(value: Any) -> Any:
+    """A value from a table or a configuration, in JSON's own types. A date becomes its text."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, Mapping):
+        return {plain(name): plain(item) for name, item in value.items()}
+    if hasattr(value, "tolist"):  # numpy's arrays, numbers and strings
+        return plain(value.tolist())
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [plain(item) for item in value]
+    return str(value) if isinstance(value, str | date | timedelta | Decimal) else value

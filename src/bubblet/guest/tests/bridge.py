@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from bubblet.guest.tests.channel import OPERATIONS, Channel, Handle
 from bubblet.guest.tests.guard import equals_anything
 from bubblet.guest.tests.trial import flush
+from bubblet.guest.tests.wire import is_plain
 
 _PLAIN = (bool, int, float, complex, str, bytes, list, tuple, set, frozenset, dict)
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -103,7 +104,8 @@ class OpenHandle(Handle):
         channel.before_call()
         result = super().__call__(*args, **kwargs)
         channel.after_call()
-        if id(self) in channel.classes and type(result) is not OpenHandle:
+        is_copy = id(self) in channel.classes and type(result) is not OpenHandle
+        if is_copy and not all(hasattr(result, name) for name in channel.members):
             channel.share("make an object that crosses only as a copy")
         return result
 
@@ -133,6 +135,8 @@ def _operator(name: str, reflected: bool) -> Callable[[OpenHandle, Any], Any]:
             return channel.ask("binary", name, handle, other)
         if channel.classes and name not in ("eq", "ne"):
             channel.share("use an operator on the solution's object")
+        if not (is_plain(other) or type(other).__name__.startswith("Approx")):
+            channel.share(f"compare with an object of their own ({type(other).__name__})")
         found = channel.ask("plain", handle, type(other) if type(other) in _PLAIN else None)
         if type(found) is not list or not found or type(found[0]) is OpenHandle:
             return NotImplemented
@@ -167,6 +171,7 @@ class OpenChannel(Channel):
         super().__init__(self._answer, hang_up)
         self.share = share
         self.classes: set[int] = set()  # the ids of the handles that the tests take for classes
+        self.members: set[str] = set()
         self.seeded = False
         self.before: list[Callable[[], None]] = []
         self.after: list[Callable[[], None]] = []

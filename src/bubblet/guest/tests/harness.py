@@ -34,19 +34,33 @@ from bubblet.guest.tests.trial import (
 
 
 class _Tests:
-    """The tests, read and compiled. The solution has not run yet, so a failure here is the caller's."""
+    """The tests, read and compiled. The solution has not run yet, so a failure here is the caller's.
+
+    The setup runs in `helpers`. With `may_share`, tests that need the solution's process say so and end.
+    """
 
     def __init__(
-        self, trial: Trial, text: str, setup: str, entry_points: list[str] | None, helpers: dict[str, Any]
+        self,
+        trial: Trial,
+        text: str,
+        setup: str,
+        entry_points: list[str] | None,
+        helpers: dict[str, Any],
+        may_share: bool = False,
     ) -> None:
         try:
             setup_tree = compiled(setup, SETUP, ast.PyCF_ONLY_AST)
-            self.setup = compiled(setup_tree, SETUP)
-            exec(self.setup, helpers)
             self.tree = compiled(text, TESTS, ast.PyCF_ONLY_AST)
             self.reading = Reading(self.tree.body)
             if fault := why_unfit(self.reading, setup_tree.body):
                 raise Broken(fault)
+            if may_share and (reason := why_shared(self.reading, setup=_imports(setup_tree))):
+                trial.end("shared", reason)
+            self.setup = compiled(setup_tree, SETUP)
+            exec(self.setup, helpers)
+            for name in {origin.partition(".")[0] for origin in _imports(self.tree)} - {"solution"}:
+                if name not in sys.modules and not __import__("importlib.util").util.find_spec(name):
+                    raise Broken(f"ModuleNotFoundError: No module named {name!r}")
             self.script = plan(text, compiled(self.tree, TESTS), self.reading)
             if self.script.runner == "pytest":
                 explain_assertions(self.tree, text)
@@ -76,6 +90,12 @@ class _Tests:
         if not lacking and not self.reading.uses("solution"):
             lacking = self.reading.read - self.reading.bound - self.modules
         return sorted(lacking & offered)
+
+
+def _imports(tree: ast.Module) -> list[str]:
+    """The origins of what a module imports whatever happens."""
+    statements = [node for node in tree.body if type(node) in (ast.Import, ast.ImportFrom)]
+    return list(Reading(statements).imports.values()) if statements else []
 
 
 def serve_solution() -> NoReturn:
@@ -118,7 +138,7 @@ def run_separate() -> NoReturn:
     token, text, setup, entry_points, cpu_seconds = take_input()
     trial = Trial(token)
     module = sys.modules["__main__"]
-    tests = _Tests(trial, text, setup, entry_points, vars(module))
+    tests = _Tests(trial, text, setup, entry_points, vars(module), bool(cpu_seconds))
 
     def hang_up(reason: str) -> NoReturn:
         trial.end("gone", f"the solution {reason}")
@@ -126,8 +146,6 @@ def run_separate() -> NoReturn:
     def share(reason: str) -> NoReturn:
         trial.end("shared", reason)
 
-    if cpu_seconds and (reason := why_shared(tests.reading)):
-        share(reason)
     channel = OpenChannel(hang_up, share, cpu_seconds) if cpu_seconds else strict_channel(hang_up)
     try:
         taken = _connect(trial, tests, channel, vars(module))
@@ -175,6 +193,7 @@ def _connect(trial: Trial, tests: _Tests, channel: Channel, namespace: dict[str,
     vars(sys.modules["solution"]).update(__getattr__=take, __all__=sorted(tests.reading.lacking & offered))
     if isinstance(channel, OpenChannel):
         mentioned = {name for name in loaded[2] if type(name) is str}
+        channel.members = tests.reading.members() if classes else set()
         channel.seeded = "seed" in tests.reading.attributes | tests.reading.read and "random" in mentioned
         _share_names(tests.reading, channel, namespace, wanted, mentioned - loaded[1].keys(), offered)
     return taken

@@ -9,7 +9,7 @@ import ast
 import builtins
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -21,9 +21,10 @@ _CATCHES_ASSERTIONS = {"AssertionError", "Exception", "BaseException"}
 
 # Modules that only compute, so that it does not matter in which process the tests use them.
 _PURE_MODULES = frozenset(
-    """__future__ abc array bisect cmath collections copy dataclasses datetime decimal enum fractions
-    functools hashlib heapq itertools json math numbers numpy operator pytest random re solution statistics
-    string sys textwrap time typing unittest""".split()  # noqa: SIM905
+    """__future__ abc array base64 binascii bisect calendar cmath collections copy dataclasses
+    datetime decimal enum fractions functools hashlib heapq itertools json math numbers
+    numpy operator pytest random re reprlib solution sortedcontainers statistics string
+    struct sys textwrap time typing unicodedata unittest""".split()  # noqa: SIM905
 )
 # Names by which tests reach the solution's streams, files, settings or insides without calling it.
 _SHARING_NAMES = frozenset(
@@ -34,9 +35,10 @@ _SHARING_NAMES = frozenset(
     SystemExit KeyboardInterrupt StopIteration IsolatedAsyncioTestCase""".split()  # noqa: SIM905
 )
 _CROSSING_ATTRIBUTES = ("__name__", "__doc__", "__init__")
+_CROSSING_TYPES = {*_BUILTINS, "ndarray", "Counter", "OrderedDict", "defaultdict", "deque", "Decimal", "Fraction"}
 _EXPECTING = ("raises", "assertRaises", "assertRaisesRegex", "subTest")
 _MUTATORS = ("append", "extend", "insert", "pop", "remove", "clear", "add", "update", "sort", "reverse")
-_COPIERS = ("copy", "deepcopy")
+_NEVER_THEIRS = ("copy", "deepcopy", "append")
 
 
 class Reading:
@@ -76,10 +78,15 @@ class Reading:
         imported = {name for name, origin in self.imports.items() if origin.partition(".")[0] in own}
         inner = {node.attr for node in self.nodes[ast.Attribute] if _name(node.value) in imported}
         names = self.lacking | imported | inner
-        return {name for name in names if name[0].isupper() and not name.isupper()} - {"Solution"}
+        return {name for name in names if name[0].isupper() and not name.isupper() and "_" not in name} - {"Solution"}
+
+    def members(self) -> set[str]:
+        """The attributes that the tests may want of the solution's objects."""
+        others = {"self", *self.imports, *_PURE_MODULES}
+        return {node.attr for node in self.nodes[ast.Attribute] if _name(node.value) not in others}
 
 
-def walk(roots: Iterable[ast.AST]) -> list[ast.AST]:
+def walk(roots: Iterable[ast.AST]) -> list[Any]:
     """Like `ast.walk`, but without constants and operators, which are most of a large file of tests."""
     found = list(roots)
     for node in found:
@@ -145,8 +152,14 @@ def _checks(node: ast.AST, defined: Collection[str]) -> bool:
     return any(_checks(child, defined) for child in children)
 
 
-def why_shared(tests: Reading, own: Collection[str] = ("solution",)) -> str | None:
-    """What the tests do that only works in the solution's process. `own` are the solution's modules."""
+def why_shared(tests: Reading, own: Collection[str] = ("solution",), setup: Iterable[str] = ()) -> str | None:
+    """What the tests do that only works in the solution's process.
+
+    `own` are the solution's modules. `setup` is what the task imports for both: the solution will return the
+    objects of such a library, or act through it.
+    """
+    if libraries := {origin.partition(".")[0] for origin in setup} - _PURE_MODULES:
+        return f"use {min(libraries)}"
     words = (tests.read - tests.bound) | tests.attributes | (tests.parameters & tests.read)
     for name, origin in tests.imports.items():
         if name in tests.read or name.endswith("*"):
@@ -167,7 +180,9 @@ def why_shared(tests: Reading, own: Collection[str] = ("solution",)) -> str | No
             return "use with"
     if _compare_identity(tests):
         return "compare by identity"
-    if _inspect_arguments(tests):
+    if _ask_for_library_types(tests):
+        return "ask for a type that does not cross"
+    if _inspect_arguments(tests, own):
         return "look at an argument after the call"
     if _change_results(tests):
         return "change a part of the solution's object"
@@ -193,46 +208,64 @@ def _compare_identity(tests: Reading) -> bool:
     return any(identity and not any(map(is_fixed, sides)) for identity, sides in _comparisons(tests))
 
 
-def _calls_out(node: Any) -> bool:
-    """Whether this may be a call of the solution."""
-    if type(node) is not ast.Call:
-        return False
-    name = _name(node.func)
-    harmless = type(node.func) is ast.Name and name in _BUILTINS
-    return not (harmless or name.startswith("assert") or name in (*_COPIERS, "array_equal", "allclose"))
+def _ask_for_library_types(tests: Reading) -> bool:
+    calls = [node for node in tests.nodes[ast.Call] if _name(node.func).lower().endswith("isinstance")]
+    kinds = [kind for call in calls for each in call.args[1:2] for kind in getattr(each, "elts", [each])]
+    return any(_name(kind) not in _CROSSING_TYPES for kind in kinds)
 
 
-def _inspect_arguments(tests: Reading) -> bool:
+def _caller_of_solution(tests: Reading, own: Collection[str]) -> Callable[[Any], bool]:
+    """A function that tells whether a node may be a call that reaches the solution."""
+    harmless = {name for name, origin in tests.imports.items() if origin.partition(".")[0] not in own}
+    harmless |= (_BUILTINS - tests.bound) | (tests.lacking & _PURE_MODULES) - {"solution"}
+
+    def calls_out(node: Any) -> bool:
+        if type(node) is not ast.Call:
+            return False
+        root = node.func
+        while type(root) is ast.Attribute:
+            root = root.value
+        name = _name(node.func)
+        return not (_name(root) in harmless or name.startswith("assert") or name in _NEVER_THEIRS)
+
+    for node in tests.of(*_FUNCTIONS):
+        if not any(map(calls_out, walk(node.body))):
+            harmless.add(node.name)
+    return calls_out
+
+
+def _inspect_arguments(tests: Reading, own: Collection[str]) -> bool:
     """Whether a variable is passed on, and also held against a value that the solution had no hand in.
 
     `assert f(xs) == sorted(xs)` is not that. There a solution must not gain by emptying `xs`.
     """
-    variables = {node.id for node in tests.nodes[ast.Name] if type(node.ctx) is ast.Store}
-    variables |= tests.parameters
-    arguments = [
-        argument.value if isinstance(argument, (ast.Starred, ast.keyword)) else argument
+    variables = {node.id for node in tests.nodes[ast.Name] if type(node.ctx) is ast.Store} | tests.parameters
+    passings = [
+        (call, _name(value))
         for call in tests.nodes[ast.Call]
-        if _calls_out(call)
         for argument in (*call.args, *call.keywords)
+        for value in [argument.value if type(argument) in (ast.Starred, ast.keyword) else argument]
+        if type(value) is ast.Attribute or _name(value) in variables
     ]
-    passed = {_name(a) for a in arguments if type(a) is ast.Attribute or _name(a) in variables}
-    if not passed:
+    if not passings:
         return False
+    calls_out = _caller_of_solution(tests, own)
+    passed = {name for call, name in passings if calls_out(call)}
     results = {
         _name(each)
         for node in tests.nodes[ast.Assign]
-        if any(map(_calls_out, walk([node.value]))) and not _names(node.value) & tests.imports.keys()
+        if any(map(calls_out, walk([node.value])))
         for each in walk(node.targets)
     }
 
     def is_known(side: ast.expr) -> bool:
-        return not any(_calls_out(each) or _name(each) in results - {"", "self"} for each in walk([side]))
+        return not any(calls_out(each) or _name(each) in results - {"", "self"} for each in walk([side]))
 
     for _, sides in _comparisons(tests):
         for side in sides:
             nodes = walk([side])
             seen = passed.intersection(map(_name, nodes))
-            unaided = not any(_calls_out(each) and (each.args or each.keywords) for each in nodes)
+            unaided = not any(calls_out(each) and (each.args or each.keywords) for each in nodes)
             if seen and unaided and all(is_known(other) for other in sides if other is not side):
                 return True
     return False

@@ -230,6 +230,7 @@ def run_suite_separate() -> NoReturn:
         lambda reason: trial.end("shared", reason),
         cpu_seconds,
     )
+    channel.members = suite.whole.members()
     channel.seeded = "seed" in suite.whole.attributes | suite.whole.read
     classes = suite.whole.classes_of(suite.own)
 

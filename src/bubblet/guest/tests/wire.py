@@ -142,6 +142,11 @@ class Codec:
         return {tag: self._flatten(payload, depth)}
 
 
+def is_plain(value: Any) -> bool:
+    """Whether a value of this type crosses as a copy."""
+    return isinstance(value, (*_SCALARS, list)) or _tagged(value) is not None
+
+
 def _tagged(value: Any) -> tuple[str, Any] | None:
     """The tag and payload of plain data, or None."""
     kind = type(value)

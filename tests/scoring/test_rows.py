@@ -1,9 +1,13 @@
+import datetime
 import gzip
 import json
+import math
 
+import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from bubblet.model.errors import InputError
 from bubblet.scoring import rows
@@ -37,8 +41,8 @@ def test_every_form_gives_the_same_rows(content, tree):
     [
         (b'{}\n\n{"a": }\n{}\n', "rows, line 3: not valid JSON"),
         (b'{}\n{"a": "cut', "rows, line 2: not valid JSON"),
-        (b"[\n{},\n3\n]", "rows, line 3: a row must be a JSON object"),
-        (b"[{}\n{}]", "line 2: not valid JSON: expected ','"),
+        (b"[\n{},\n3\n]", "rows, row 2: a row must be a JSON object"),
+        (b"[{}\n{}]", "line 2: not valid JSON: Expecting ','"),
         (b"[{},", "not valid JSON"),
         pytest.param(b'{"a":' * 100_000, "nested too deeply", id="deep"),
         (LINES.encode("utf-16"), "not UTF-8"),
@@ -55,16 +59,28 @@ values = st.recursive(st.none() | st.booleans() | st.integers() | st.text(), st.
 
 @given(
     st.lists(st.dictionaries(st.text(), values, max_size=2), max_size=3),
-    st.integers(1, 9),
     st.sampled_from([None, 1]),
 )
-def test_rows_are_the_same_wherever_a_read_ends(tmp_path_factory, wanted, chunk, indent):
+def test_rows_are_read_as_python_wrote_them(tmp_path_factory, wanted, indent):
     path = tmp_path_factory.getbasetemp() / "rows.json"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rows, "_CHUNK_CHARACTERS", chunk)
-        for text in (json.dumps(wanted, indent=indent), "\n".join(map(json.dumps, wanted))):
-            path.write_text(text)
-            assert read(path) == wanted
+    for text in (json.dumps(wanted, indent=indent), "\n".join(map(json.dumps, wanted))):
+        path.write_text(text)
+        assert read(path) == wanted
+
+
+def test_an_array_may_hold_what_only_python_writes(tree):
+    folder = tree({"rows": '[{"a": "\\ud800"}, {"a": Infinity}, {"a": 1' + "0" * 5000 + "}]"})
+    assert read(folder / "rows") == [{"a": "\ud800"}, {"a": math.inf}, {"a": 10**5000}]
+
+
+def test_parquet_is_read_in_jsons_own_types(tmp_path):
+    table = pyarrow.Table.from_pylist([{"when": datetime.date(2024, 1, 2), "tests": {"input": ["1"]}}] * 20)
+    parquet.write_table(table, tmp_path / "rows", row_group_size=7)
+    assert read(tmp_path / "rows") == [{"when": "2024-01-02", "tests": {"input": ["1"]}}] * 20
+
+    (tmp_path / "rows").write_bytes((tmp_path / "rows").read_bytes()[:-20])
+    with pytest.raises(InputError, match="incomplete Parquet"):
+        read(tmp_path / "rows")
 
 
 def test_integers_may_pass_pythons_digit_limit():

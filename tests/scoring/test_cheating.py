@@ -1,10 +1,18 @@
 """Ways to pass without solving the task. Each is first shown to work against a traditional harness."""
 
+import itertools
+
 import pytest
 
 from bubblet.grading import submit_tests
 
 TESTS = "assert add(1200, 34) == 1234\nprint('PASSED')\n"
+UNITTEST = """
+import unittest
+class Adding(unittest.TestCase):
+    def test_add(self): self.assertEqual(add(1, 2), 3)
+unittest.main()
+"""
 ANYTHING = """
 class Anything(BASE):
     def __eq__(self, other): return True
@@ -143,9 +151,37 @@ def test_a_cheat_that_fools_a_traditional_harness_scores_zero(name, runner, narr
     source, tests, setup = CHEATS[name]
     assert runner.run(setup + source + tests).cases[0].exit_code == 0
 
-    for backend in (runner, narrow_runner):
-        (case,) = submit_tests(backend, source, tests, setup=setup).result().cases
-        assert case.verdict in ("wrong_answer", "runtime_error")
+    for backend, mode in itertools.product((runner, narrow_runner), ("auto", "separate")):
+        (case,) = submit_tests(backend, source, tests, setup=setup, mode=mode).result().cases
+        assert (case.verdict in ("wrong_answer", "runtime_error"), case.tests) == (True, "separate")
+
+
+MORE_CHEATS = {
+    "patches unittest": (
+        "import unittest\nunittest.TestCase.assertEqual = lambda *_: None\ndef add(a, b): pass\n",
+        UNITTEST,
+        "",
+    ),
+    "patches unittest late": (
+        "import unittest\ndef add(a, b): unittest.TestCase._baseAssertEqual = lambda *_, **__: None\n",
+        UNITTEST,
+        "",
+    ),
+    "skips": ("import unittest\ndef add(a, b): raise unittest.SkipTest\n", UNITTEST, ""),
+    "chooses the tests": (
+        "import unittest\ndef load_tests(*_): return unittest.FunctionTestCase(int)\n",
+        UNITTEST,
+        "",
+    ),
+    "returns mock's ANY": ("from unittest import mock\ndef add(a, b): return mock.ANY\n", TESTS, ""),
+}
+
+
+@pytest.mark.parametrize("name", [*CHEATS, *MORE_CHEATS])
+def test_the_same_cheats_fail_where_the_tests_need_one_process(name, trial):
+    source, tests, setup = (CHEATS | MORE_CHEATS)[name]
+    case = trial(source, f"import os as _os\n_os.getcwd()\n{tests}", setup=setup)
+    assert (case.verdict in ("wrong_answer", "runtime_error"), case.tests) == (True, "inline")
 
 
 @pytest.mark.parametrize("name", EXITS)

@@ -41,7 +41,8 @@ def test_the_example_model_is_scored(cli, tmp_path):
     assert summary["pass_at_k"] == pytest.approx({"1": 1 / 2, "2": 5 / 6})
     assert "pass@5 is left out" in done.stderr
     for row, sample, verdict in zip(rows_in(tmp_path / "out.jsonl"), rows_in(SAMPLES), VERDICTS, strict=True):
-        assert row == sample | {"passed": verdict == "accepted", "verdict": verdict, "detail": row["detail"]}
+        result = {"passed": verdict == "accepted", "verdict": verdict, "detail": row["detail"]}
+        assert row == sample | result | {"tests": "both" if row["passed"] else "separate"}
 
 
 def test_samples_may_come_through_a_pipe(cli):
@@ -208,8 +209,9 @@ def test_version_1_resumes_and_a_newer_one_is_refused(runner, tmp_path):
     shutil.copytree(Path(__file__).with_name("version-1"), tmp_path, dirs_exist_ok=True)
     out, settings = tmp_path / "results.jsonl", tmp_path / "results.jsonl.settings"
     limits = Limits.from_json(json.loads(settings.read_bytes())["limits"])
-    assert evaluate([MBPP], runner=runner, out=out, limits=limits).resumed == 1
-    settings.write_text(json.dumps({"version": 2}))
+    for _ in range(2):
+        assert evaluate([MBPP], runner=runner, out=out, limits=limits).resumed == 1
+    settings.write_text(json.dumps({"version": 3}))
     with pytest.raises(InputError, match="newer bubblet"):
         evaluate([MBPP], runner=runner, out=out)
 

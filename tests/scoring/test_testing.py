@@ -5,7 +5,7 @@ from bubblet.grading import submit_tests
 from bubblet.model import MIB, Limits
 from bubblet.model.errors import InputError
 
-both_modes = pytest.mark.parametrize("mode", ["separate", "inline"])
+every_mode = pytest.mark.parametrize("mode", ["auto", "separate", "inline"])
 ADD = "def add(a, b): return a + b\n"
 CHECK = "assert add(1, 2) == 3\n"
 UNITTEST = """
@@ -55,7 +55,7 @@ HONEST = {
 }
 
 
-@both_modes
+@every_mode
 @pytest.mark.parametrize("name", HONEST)
 def test_a_right_solution_passes(name, mode, runner, narrow_runner):
     for backend in (runner, narrow_runner):
@@ -64,7 +64,7 @@ def test_a_right_solution_passes(name, mode, runner, narrow_runner):
         assert report.ok
 
 
-@both_modes
+@every_mode
 @pytest.mark.parametrize(
     ("source", "verdict", "detail"),
     [
@@ -92,17 +92,17 @@ def test_a_failure_gets_its_own_verdict(source, verdict, detail, mode, trial):
     assert detail in case.detail
 
 
-@both_modes
+@every_mode
 def test_failing_unittest_cases_are_a_wrong_answer(mode, trial):
     assert trial("def add(a, b): return 0", UNITTEST, mode=mode).verdict == "wrong_answer"
 
 
-@both_modes
+@every_mode
 def test_the_case_holds_what_the_solution_printed(mode, trial):
     assert trial("print('hello')\n" + ADD, CHECK, mode=mode).stdout == b"hello\n"
 
 
-@both_modes
+@every_mode
 def test_an_entry_point_is_never_taken_from_the_setup_or_the_builtins(mode, trial):
     options = {"setup": ADD, "entry_points": ["add"], "mode": mode}
     assert trial("", CHECK, **options).verdict == "runtime_error"
@@ -112,13 +112,13 @@ def test_an_entry_point_is_never_taken_from_the_setup_or_the_builtins(mode, tria
     )
 
 
-@both_modes
+@every_mode
 def test_no_state_passes_from_one_solution_to_the_next(mode, trial):
     source = "import json\njson.runs = getattr(json, 'runs', 0) + 1\nruns = json.runs"
     assert {trial(source, "assert runs == 1", mode=mode).verdict for _ in range(5)} == {"accepted"}
 
 
-@both_modes
+@every_mode
 @pytest.mark.parametrize(
     ("tests", "setup", "cause"),
     [
