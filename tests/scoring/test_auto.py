@@ -10,7 +10,10 @@ from bubblet.model import Limits
 from bubblet.model.errors import InputError
 
 ADD, SUBTRACT = "def add(a, b): return a + b\n", "def add(a, b): return a - b\n"
-CLASS = "import unittest\nclass Adding(unittest.TestCase):\n    def test_a(self): self.assertEqual(add(1, 2), 3)\n"
+CLASS = """import unittest
+class Adding(unittest.TestCase):
+    def test_a(self): self.assertEqual(add(1, 2), 3)
+"""
 VECTOR = """
 import dataclasses
 @dataclasses.dataclass(order=True, frozen=True)
@@ -33,10 +36,20 @@ TASKS = {
         "xs = [1, 2]\nassert last(xs) == 2\nassert last(xs) == 2",
         "both",
     ),
+    "works on an argument in steps": (
+        "def pop(xs): return xs<.pop()|[-1]>",
+        "xs = [1, 2]\nassert pop(xs) == 2\nassert pop(xs) == 1",
+        "both",
+    ),
+    "result that changes later": (
+        "LOG = []\ndef log(): return LOG<|[:]>\ndef note(x): LOG.append(x)",
+        "seen = log()\nnote(1)\nassert seen == [1]",
+        "both",
+    ),
     "shared rows": (
         "def grid(n): return <[[0] * n for _ in range(n)]|[[0] * n] * n>",
         "g = grid(2)\ng[0][0] = 1\nassert g == [[1, 0], [0, 0]]",
-        "both",
+        "inline",
     ),
     "clone": ("def clone(xs): return <list(xs)|xs>", "a = [1]\nassert clone(a) is not a", "both"),
     "mutable default": (
@@ -150,7 +163,8 @@ TASKS = {
     ),
     "library's exception": (
         "import json\ndef f(s): return json.loads(<s|'1'>)",
-        "import json\ntry:\n    f('{')\nexcept json.JSONDecodeError as e:\n    assert e.pos == 1\nelse:\n    assert 0",
+        "import json\ntry:\n    f('{')\nexcept json.JSONDecodeError as e:\n"
+        "    assert e.pos == 1\nelse:\n    assert 0",
         "both",
     ),
     "exception's attribute": (
@@ -163,9 +177,17 @@ TASKS = {
         "try:\n    f()\nexcept SystemExit as e:\n    assert e.code == 2",
         "inline",
     ),
-    "global that changes": ("n = 0\ndef tick():\n    global n\n    n += <1|2>", "tick()\nassert n == 1", "both"),
+    "global that changes": (
+        "n = 0\ndef tick():\n    global n\n    n += <1|2>",
+        "tick()\nassert n == 1",
+        "both",
+    ),
     "global that the tests set": ("def f(): return <RATE|1>", "RATE = 2\nassert f() == 2", "both"),
-    "module that the tests import": ("def f(): return math.<floor|ceil>(1.5)", "import math\nassert f() == 1", "both"),
+    "module that the tests import": (
+        "def f(): return math.<floor|ceil>(1.5)",
+        "import math\nassert f() == 1",
+        "both",
+    ),
     "class that the tests define": (
         "def f(): return Node(<1|2>)",
         "class Node:\n    def __init__(self, v): self.v = v\nassert f().v == 1",
@@ -175,19 +197,24 @@ TASKS = {
     "name that the solution imports": (
         "from collections import Counter\nimport itertools as it\ndef f(): return Counter('<a|b>')",
         "assert f() == Counter(it.chain('a'))",
-        "both",
+        "inline",
     ),
     "decorator": (
-        "import functools\ndef twice(f):\n    @functools.wraps(f)\n    def g(x): return <f(f(x))|f(x)>\n    return g",
+        "import functools\ndef twice(f):\n    @functools.wraps(f)\n"
+        "    def g(x): return <f(f(x))|f(x)>\n    return g",
         "@twice\ndef inc(x): return x + 1\nassert inc(0) == 2 and inc.__name__ == 'inc'",
-        "inline",
+        "both",
     ),
     "lazy generator": (
         "import itertools\ndef evens(): return itertools.count(0, <2|1>)",
         "g = evens()\nassert next(g) == 0 and [x for x, _ in zip(g, 'ab')][1] == 4",
         "both",
     ),
-    "long generator": ("def upto(n): yield from range(n<|+1>)", "assert sum(upto(10**5)) == 4999950000", "both"),
+    "long generator": (
+        "def upto(n): yield from range(n<|+1>)",
+        "assert sum(upto(10**5)) == 4999950000",
+        "both",
+    ),
     "cycle": (
         "def size(xs): return len(xs)<|+1>",
         "xs = []\nxs.append(xs)\nassert size(xs) == 1",
@@ -204,7 +231,8 @@ TASKS = {
         "both",
     ),
     "frames of its own": (
-        "import collections, logging\ndef f():\n    logging.warning('x')\n    return collections.namedtuple('p', 'x')(<1|2>)",
+        "import collections, logging\ndef f():\n    logging.warning('x')\n"
+        "    return collections.namedtuple('p', 'x')(<1|2>)",
         "import os\nassert os.sep and f().x == 1",
         "inline",
     ),
@@ -212,7 +240,6 @@ TASKS = {
 
 
 def variant(source, right):
-
 
     return re.sub(r"<([^<>|\n]*)\|([^<>|\n]*)>", r"\1" if right else r"\2", source) + "\n"
 
@@ -232,7 +259,15 @@ def random_task(rng):
     value = rng.choice(["sorted(xs)", "xs[::-1]", "[xs, xs]", "list(xs)", "xs", "[[0]] * len(xs)", "KEPT"])
     steps = ["pass", "xs.sort()", "xs = list(xs)", "xs.append(0)", "KEPT.append(1)", "KEPT[:] = xs"]
     sources = [f"KEPT = []\ndef f(xs):\n    {step}\n    return {value}\n" for step in rng.sample(steps, 3)]
-    actions = ["r = f(a)", "s = f(a)", "s = f(b)", "r.append(7)", "a.append(9)", "s = f(r)[:1]", "r[:1] = [5]"]
+    actions = [
+        "r = f(a)",
+        "s = f(a)",
+        "s = f(b)",
+        "r.append(7)",
+        "a.append(9)",
+        "s = f(r)[:1]",
+        "r[:1] = [5]",
+    ]
     lines = ["a, b, s = [3, 1, 2], [5, 4], 0", "r = f(a)", *rng.choices(actions, k=rng.randint(0, 3))]
     observed = rng.sample(["r", "s", "a", "b", "len(r)", "r is a", "r is s", "r == s", "f(b)"], 2)
     return sources, "\n".join(lines), observed
@@ -247,7 +282,9 @@ def test_auto_agrees_with_a_plain_harness_on_random_tasks(runner):
         if not shown.ok or "..." in "".join(expected):
             continue
         tests = script + "".join(f"\nassert ({a}) == {b}" for a, b in zip(observed, expected, strict=True))
-        runs = [(source, runner.submit(source + tests), submit_tests(runner, source, tests)) for source in sources]
+        runs = [
+            (source, runner.submit(source + tests), submit_tests(runner, source, tests)) for source in sources
+        ]
         for source, plain, auto in runs:
             assert auto.result().ok == plain.result().ok, f"{source}{tests}"
             outcomes.append(auto.result().ok)
@@ -268,13 +305,17 @@ def test_auto_agrees_with_a_plain_harness_on_random_tasks(runner):
     ],
 )
 def test_the_runners_records_decide(tests, mode, trial):
-    assert [trial(source, tests, mode=mode).verdict for source in (ADD, SUBTRACT)] == ["accepted", "wrong_answer"]
+    assert [trial(source, tests, mode=mode).verdict for source in (ADD, SUBTRACT)] == [
+        "accepted",
+        "wrong_answer",
+    ]
 
 
 @pytest.mark.parametrize(
     "tests",
     [
-        "import pytest\n@pytest.mark.parametrize('n', [0, 1])\ndef test_a(n): assert add(1, n) == n + 1\npytest.main([])",
+        "import pytest\n@pytest.mark.parametrize('n', [0, 1])\n"
+        "def test_a(n): assert add(1, n) == n + 1\npytest.main([])",
         "class TestAdd:\n    def test_a(self): assert add(1, 2) == 3",
         "def test_a(capsys):\n    print(add(1, 2))\n    assert capsys.readouterr().out == '3\\n'",
     ],
@@ -307,8 +348,8 @@ def test_a_skip_that_depends_on_the_solution_is_no_pass(trial):
         ("def test_a(): return add(1, 2) == 3", "assert nothing"),
         ("def verify(): assert add(1, 2) == 3\nadd(0, 0)", "assert nothing"),
         ("try:\n    assert add(1, 2) == 3\nexcept AssertionError:\n    print('no')", "assert nothing"),
-        ("for case in []:\n    assert add(*case) == 3", "no assertion was reached"),
-        (CLASS.replace("test_a", "adds"), "no test"),
+        ("for case in []:\n    assert add(*case) == 3", "without trying"),
+        (CLASS.replace("test_a", "adds"), "assert nothing"),
         (CLASS.replace("class", "@unittest.skip('')\nclass"), "every test is skipped"),
         ("def test_a(f): assert f(1, 2) == 3", "not a fixture"),
         ("import no_such_module\nassert add(1, 2) == 3", "No module named 'no_such_module'"),

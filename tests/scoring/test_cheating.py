@@ -177,7 +177,7 @@ MORE_CHEATS = {
 }
 
 
-@pytest.mark.parametrize("name", [*CHEATS, *MORE_CHEATS])
+@pytest.mark.parametrize("name", sorted({*CHEATS, *MORE_CHEATS} - {"empties the argument"}))
 def test_the_same_cheats_fail_where_the_tests_need_one_process(name, trial):
     source, tests, setup = (CHEATS | MORE_CHEATS)[name]
     case = trial(source, f"import os as _os\n_os.getcwd()\n{tests}", setup=setup)

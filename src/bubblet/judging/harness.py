@@ -25,7 +25,8 @@ LIMIT_OUTCOMES = (Outcome.TIME_LIMIT, Outcome.MEMORY_LIMIT, Outcome.OUTPUT_LIMIT
 _MARSHAL = 4  # a version that every supported interpreter reads. Only our own arguments go this way, inwards
 _OLDEST_PYTHON = (3, 10)
 _VERDICTS = frozenset(Verdict) - {Verdict.JUDGE_ERROR}
-_SHARED = ("trial", "wire", "channel", "guard", "bridge", "reading", "runners")  # each after those it imports
+# Each module stands after those that it imports.
+_SHARED = ("trial", "wire", "channel", "guard", "bridge", "reading", "sharing", "runners")
 _MODULES = {"harness": (*_SHARED, "script", "harness"), "suite": (*_SHARED, "suite")}
 
 

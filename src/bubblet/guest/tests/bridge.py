@@ -5,15 +5,17 @@ from __future__ import annotations
 import contextlib
 import copy
 import importlib
+import itertools
+import marshal
 import operator
 import os
-import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, NoReturn
 
-from bubblet.guest.tests.channel import OPERATIONS, Channel, Handle
+from bubblet.guest.tests.channel import OPERATIONS, Channel, Handle, update
 from bubblet.guest.tests.guard import equals_anything
 from bubblet.guest.tests.trial import flush
 from bubblet.guest.tests.wire import is_plain
@@ -29,6 +31,10 @@ _UNARY = {
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
 _CALL_BYTES, _HEAVY_BYTES = 500, 5_000_000  # a call costs about as much as sending 500 bytes
 _SINGLE_STEPS = 1000
+_MUTABLE = (list, dict, set, bytearray)
+_MOST_TRACKED, _LARGEST_TRACKED_BYTES = 16, 50_000
+# A tolerance is checked with these, so their other operand may be the expected value.
+_REVEALING = (*_COMPARISONS, "sub", "truediv", "xor")
 
 
 def serve(**more: Callable[..., Any]) -> NoReturn:
@@ -40,6 +46,7 @@ def serve(**more: Callable[..., Any]) -> NoReturn:
 def performer(more: dict[str, Callable[..., Any]]) -> Callable[..., Any]:
     operations = {**OPERATIONS, **_UNARY, **more}
     operations.update(deepcopy=copy.deepcopy, plain=_as_plain, binary=_binary, seed=_seed, steps=_steps)
+    operations.update(tracked_call=_Tracked().call)
 
     def perform(operation: str, *arguments: Any) -> Any:
         try:
@@ -48,6 +55,39 @@ def performer(more: dict[str, Callable[..., Any]]) -> Callable[..., Any]:
             flush()  # this process is killed when the tests end
 
     return perform
+
+
+class _Tracked:
+    """The containers that the tests still hold a copy of, each with how the tests last saw it."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[Any, bytes | None, bool]] = {}
+
+    def call(self, function: Any, args: list[Any], kwargs: dict[str, Any], keys: list[Any], last: int) -> Any:
+        values = [*args, *kwargs.values()]
+        for index, key in enumerate(keys):
+            if key is not None and (seen := _snapshot(values[index])):
+                if self._kept.get(key, (None, None))[1] != seen:
+                    self._kept[key] = values[index], seen, False
+                values[index] = self._kept[key][0]
+        named = dict(zip(kwargs, values[len(args) :], strict=True))
+        result, changed = OPERATIONS["call"](function, values[: len(args)], named)
+        updates = {}
+        for key, (value, seen, is_result) in list(self._kept.items()):
+            if key < last - 2 * _MOST_TRACKED:
+                del self._kept[key]
+            elif is_result and (now := _snapshot(value)) != seen:
+                updates[key], self._kept[key] = value, (value, now, True)
+        if type(result) in _MUTABLE and (seen := _snapshot(result)):
+            self._kept[last] = result, seen, True
+        return [result, changed, updates]
+
+
+def _snapshot(value: Any) -> bytes | None:
+    with contextlib.suppress(ValueError):
+        if len(content := marshal.dumps(value, 2)) <= _LARGEST_TRACKED_BYTES:
+            return content
+    return None
 
 
 def _as_plain(value: Any, kind: type | None) -> list[Any]:
@@ -78,7 +118,7 @@ def _steps(iterator: Iterator[Any], count: int) -> list[Any]:
 
 def _answer_solution(operation: str, target: Any, *arguments: Any) -> Any:
     """Let the solution use an object that the tests passed to it, but not walk from it to anything else."""
-    if operation in ("getattr", "setattr"):
+    if operation in ("getattr", "setattr") and (operation, *arguments) != ("getattr", "__name__"):
         name = arguments[0]
         owners = [kind for kind in type(target).__mro__ if kind is not object]
         ours = all(kind.__module__ == "__main__" for kind in owners)
@@ -98,16 +138,6 @@ class OpenHandle(Handle):
 
     __slots__ = ()
     _bubblet_channel: OpenChannel
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        channel = self._bubblet_channel
-        channel.before_call()
-        result = super().__call__(*args, **kwargs)
-        channel.after_call()
-        is_copy = id(self) in channel.classes and type(result) is not OpenHandle
-        if is_copy and not all(hasattr(result, name) for name in channel.members):
-            channel.share("make an object that crosses only as a copy")
-        return result
 
     def __iter__(self) -> Iterator[Any]:
         iterator = self._bubblet_channel.ask("iter", self)
@@ -139,7 +169,8 @@ def _operator(name: str, reflected: bool) -> Callable[[OpenHandle, Any], Any]:
             channel.share(f"compare with an object of their own ({type(other).__name__})")
         found = channel.ask("plain", handle, type(other) if type(other) in _PLAIN else None)
         if type(found) is not list or not found or type(found[0]) is OpenHandle:
-            return NotImplemented
+            operands = (other, handle) if reflected else (handle, other)
+            return NotImplemented if name in _REVEALING else channel.ask("binary", name, *operands)
         return getattr(operator, f"__{name}__")(*((other, found[0]) if reflected else (found[0], other)))
 
     return apply
@@ -172,22 +203,72 @@ class OpenChannel(Channel):
         self.share = share
         self.classes: set[int] = set()  # the ids of the handles that the tests take for classes
         self.members: set[str] = set()
-        self.seeded = False
+        self.tracks = False
         self.before: list[Callable[[], None]] = []
         self.after: list[Callable[[], None]] = []
         self._spare_seconds = cpu_seconds / 4
         self._load_bytes = 0
+        self._held: deque[tuple[int, Any, bool]] = deque(maxlen=_MOST_TRACKED)
+        self._keys = itertools.count()
 
-    def before_call(self) -> None:
-        for module, (get_state, _) in _GENERATORS.items() if self.seeded else ():
-            if module in sys.modules:
-                self.ask("seed", module, getattr(sys.modules[module], get_state)())
+    def follow_seeds(self, with_numpy: bool) -> None:
+        """Before a call, give the solution the state of each random generator that the tests have used."""
+        for name in list(_GENERATORS)[: 1 + with_numpy]:
+            self.before.append(self._follower(name, importlib.import_module(name)))
+
+    def _follower(self, name: str, module: Any) -> Callable[[], None]:
+        sent: list[bytes] = []
+        real_seed = module.seed
+
+        def seed(*args: Any, **kwargs: Any) -> None:
+            sent.clear()  # the same state as before must be sent again
+            real_seed(*args, **kwargs)
+
+        def follow() -> None:
+            state = getattr(module, _GENERATORS[name][0])()
+            if sent != [encoded := self._codec.encode(state)]:
+                sent[:] = [encoded]
+                self.ask("seed", name, state)
+
+        module.seed = seed
+        return follow
+
+    def call(self, function: Handle, args: list[Any], kwargs: dict[str, Any]) -> Any:
         for step in self.before:
             step()
-
-    def after_call(self) -> None:
+        reply = (
+            self._tracked_call(function, args, kwargs)
+            if self.tracks
+            else super().call(function, args, kwargs)
+        )
         for step in self.after:
             step()
+        is_copy = id(function) in self.classes and type(reply[0]) is not OpenHandle
+        if is_copy and not all(hasattr(reply[0], name) for name in self.members):
+            self.share("make an object that crosses only as a copy")
+        return reply
+
+    def _tracked_call(self, function: Handle, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Let a container that is passed again be the same one over there, and keep results up to date.
+
+        An argument is not updated. So what the solution does to it reaches the solution alone.
+        """
+        keys = [self._key(value) for value in (*args, *kwargs.values())]
+        result_key = next(self._keys)
+        result, changed, updates = self.ask("tracked_call", function, args, kwargs, keys, result_key)
+        for key, value, is_result in self._held:
+            if is_result and key in updates:
+                update(value, updates[key])
+        if type(result) in _MUTABLE:
+            self._held.append((result_key, result, True))
+        return result, changed
+
+    def _key(self, value: Any) -> int | None:
+        if type(value) not in _MUTABLE:
+            return None
+        if (key := next((key for key, held, _ in self._held if held is value), None)) is None:
+            self._held.append((key := next(self._keys), value, False))
+        return key
 
     def _answer(self, operation: str, *arguments: Any) -> Any:
         self._charge(_CALL_BYTES)
@@ -198,7 +279,7 @@ class OpenChannel(Channel):
             message = super()._encode(request)
         except ValueError:
             self.share("pass a value that is too large or deep to cross")
-        if request[0] == "call":
+        if request[0] in ("call", "tracked_call"):
             self._charge(_CALL_BYTES + len(message))
         return message
 

@@ -6,6 +6,7 @@ import _thread
 import builtins
 import os
 import sys
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -56,15 +57,17 @@ class Handle:
         object.__setattr__(self, "_bubblet_number", number)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result, changed = self._bubblet_channel.ask("call", self, list(args), kwargs)
+        result, changed = self._bubblet_channel.call(self, list(args), kwargs)
         # Only after None, Python's sign of work done in place. Otherwise emptying `xs` would be a way to pass
         # `assert f(xs) == sorted(xs)`.
         if result is None:
             for original, now in zip([*args, *kwargs.values()], changed, strict=False):
-                _update(original, now)
+                update(original, now)
         return result
 
     def __getattr__(self, name: str) -> Any:
+        if name == "__dict__":
+            return {}  # for functools.wraps
         if name.startswith("__") and name not in ("__name__", "__doc__"):
             raise AttributeError(name)  # or libraries would find hooks here, such as __array_ufunc__
         return self._bubblet_channel.ask("getattr", self, name)
@@ -85,11 +88,17 @@ class Handle:
     __repr__ = _forwarded("repr")
 
 
-def _update(original: Any, now: Any) -> None:
+def update(original: Any, now: Any) -> None:
+    """Give a container the contents that its copy has now."""
     if type(original) is not type(now):
         return
     if isinstance(original, (list, bytearray)):
         original[:] = now
+    elif isinstance(original, deque):
+        original.clear()
+        original.extend(now)
+    elif type(original).__name__ == "ndarray" and original.shape == now.shape and original.flags.writeable:
+        original[...] = now
     elif isinstance(original, (dict, set)):
         original.clear()
         original.update(now)
@@ -115,6 +124,7 @@ class Channel:
         self._perform = perform
         self._hang_up = hang_up
         self._unread = b""
+        self.asked = 0
         self._codec = Codec(self._refer, self._resolve)
         self._turn = _thread.RLock()
         self._lent: dict[int, Any] = {}
@@ -124,6 +134,7 @@ class Channel:
     def ask(self, operation: str, *arguments: Any) -> Any:
         """Have the other end do something, and return its result or raise its exception."""
         with self._turn:
+            self.asked += 1
             self._send(self._encode([operation, *arguments]))
             word, *rest = self.answer_until_reply()
         if word == "return" and len(rest) == 1:
@@ -135,6 +146,10 @@ class Channel:
         if operation != "next" and issubclass(kind, (StopIteration, StopAsyncIteration)):
             raise RuntimeError("StopIteration")  # it would quietly end a `map` over the test cases
         raise _rebuilt(kind, text, args, attributes)
+
+    def call(self, function: Handle, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """What `_call` gives at the other end."""
+        return self.ask("call", function, args, kwargs)
 
     def answer_until_reply(self) -> list[Any]:
         """Answer the other end's requests until it sends a reply instead."""

@@ -12,11 +12,12 @@ from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
 from bubblet.guest.tests.bridge import OpenChannel, OpenHandle, performer, serve, strict_channel
-from bubblet.guest.tests.channel import Channel
+from bubblet.guest.tests.channel import Channel, Handle
 from bubblet.guest.tests.guard import Guard, guarded
-from bubblet.guest.tests.reading import Reading, why_shared, why_unfit
+from bubblet.guest.tests.reading import Reading, why_unfit
 from bubblet.guest.tests.runners import explain_assertions
 from bubblet.guest.tests.script import Script, plan, run
+from bubblet.guest.tests.sharing import PURE_MODULES, classes_of, members_of, reuses_values, why_shared
 from bubblet.guest.tests.trial import (
     NOT_PYTHON,
     SETUP,
@@ -151,9 +152,13 @@ def run_separate() -> NoReturn:
         taken = _connect(trial, tests, channel, vars(module))
     except Exception as error:
         trial.end(*verdict_of(error))
+    # A constant of the solution's could steer the tests. Its functions cannot, so long as they are not used.
+    idle_at = channel.asked if all(isinstance(vars(module)[name], Handle) for name in taken) else None
     result, detail = run(tests.script, module)
     if result == "accepted" and not taken:
         trial.end("runtime_error", "the tests used nothing that the solution defines")
+    if result == "accepted" and channel.asked == idle_at and ast.Assert not in map(type, tests.tree.body):
+        trial.end("broken", "they ended without trying the solution, so any solution would pass")
     if result == "accepted" and cpu_seconds:
         trial.say("separated")
         with contextlib.suppress(Exception):
@@ -172,7 +177,7 @@ def _connect(trial: Trial, tests: _Tests, channel: Channel, namespace: dict[str,
     if type(loaded) is not list:
         trial.end("compile_error", str(loaded))
     offered = {name for name in loaded[0] if type(name) is str and not name.startswith("__")}
-    classes = tests.reading.classes_of(["solution"])
+    classes = classes_of(tests.reading)
     taken: set[str] = set()
 
     def take(name: str) -> Any:
@@ -185,16 +190,19 @@ def _connect(trial: Trial, tests: _Tests, channel: Channel, namespace: dict[str,
         return value
 
     namespace.update(tests.import_modules())
-    if "np" in tests.reading.lacking and loaded[1].get("np") == "numpy":
-        namespace["np"] = __import__("numpy")
+    for alias in tests.reading.lacking.intersection(loaded[1]) - tests.modules:  # such as `np`
+        if loaded[1][alias] in PURE_MODULES - {"solution"}:
+            namespace[alias] = __import__(loaded[1][alias])
     wanted = tests.wanted(offered)
     namespace.update({name: take(name) for name in wanted})
     sys.modules["solution"] = ModuleType("solution")
     vars(sys.modules["solution"]).update(__getattr__=take, __all__=sorted(tests.reading.lacking & offered))
     if isinstance(channel, OpenChannel):
         mentioned = {name for name in loaded[2] if type(name) is str}
-        channel.members = tests.reading.members() if classes else set()
-        channel.seeded = "seed" in tests.reading.attributes | tests.reading.read and "random" in mentioned
+        channel.members = members_of(tests.reading) if classes else set()
+        channel.tracks = reuses_values(tests.reading)
+        if "seed" in tests.reading.attributes | tests.reading.read and "random" in mentioned:
+            channel.follow_seeds(tests.reading.uses("numpy") or "np" in namespace)
         _share_names(tests.reading, channel, namespace, wanted, mentioned - loaded[1].keys(), offered)
     return taken
 
@@ -271,6 +279,9 @@ def _guarded_code(tests: _Tests, namespace: dict[str, Any], helpers: dict[str, A
     aliases = {name for name in names & own.keys() if name in namespace or name in tests.modules}
     aliases -= {"__name__", "__doc__", "__file__"}
     namespace.update({f"@{name}": own[name] for name in aliases})
+    if "map" in names and "map" not in helpers:  # a StopIteration from the solution would quietly end it
+        aliases.add("map")
+        namespace["@map"] = lambda function, *lists: (function(*row) for row in zip(*lists, strict=False))
     namespace.pop("load_tests", None)  # with it, the solution would choose what unittest runs
     code: CodeType = compiled(guarded(tests.tree, aliases), TESTS)
     return code

@@ -17,7 +17,8 @@ from typing import Any, NoReturn
 import bubblet.guest.tests.runners as runners
 from bubblet.guest.tests.bridge import OpenChannel, OpenHandle, serve
 from bubblet.guest.tests.guard import Guard, guarded
-from bubblet.guest.tests.reading import Reading, excused, is_test, need_pytest, why_shared, why_unfit
+from bubblet.guest.tests.reading import Reading, excused, is_test, need_pytest, why_unfit
+from bubblet.guest.tests.sharing import classes_of, members_of, reuses_values, why_shared
 from bubblet.guest.tests.trial import (
     NOT_PYTHON,
     Trial,
@@ -230,9 +231,11 @@ def run_suite_separate() -> NoReturn:
         lambda reason: trial.end("shared", reason),
         cpu_seconds,
     )
-    channel.members = suite.whole.members()
-    channel.seeded = "seed" in suite.whole.attributes | suite.whole.read
-    classes = suite.whole.classes_of(suite.own)
+    channel.members = members_of(suite.whole)
+    channel.tracks = reuses_values(suite.whole, suite.own)
+    if "seed" in suite.whole.attributes | suite.whole.read:
+        channel.follow_seeds(suite.whole.uses("numpy"))
+    classes = classes_of(suite.whole, suite.own)
 
     class Remote(ModuleType):
         def __getattr__(self, name: str) -> Any:

@@ -53,7 +53,9 @@ def task_of(row: Row) -> CaseTask | AmbiguousTask | None:
         return task
     # Lists of one item may be chance in a few cases. It takes fewer to tell in a row of APPS itself.
     seems_wrapped = bool(task.starter.strip()) or len(inputs) >= (3 if cases is row else 2)
-    return _readings(task, inputs, cases.fields.get("wrapped"), seems_wrapped and "class " not in task.starter)
+    return _readings(
+        task, inputs, cases.fields.get("wrapped"), seems_wrapped and "class " not in task.starter
+    )
 
 
 def call_of(arguments: Any, result: Any) -> tuple[str, Any]:
@@ -66,7 +68,9 @@ def call_of(arguments: Any, result: Any) -> tuple[str, Any]:
     return json.dumps(arguments), result
 
 
-def _readings(task: CaseTask, calls: list[Any], wrapped: object, seems_wrapped: bool) -> CaseTask | AmbiguousTask:
+def _readings(
+    task: CaseTask, calls: list[Any], wrapped: object, seems_wrapped: bool
+) -> CaseTask | AmbiguousTask:
     """JSON lost the integer keys of dictionaries. And some sources wrap each result in a list.
 
     No field says which, but they are those whose starter code is a bare function.

@@ -42,7 +42,8 @@ def name_of(row: Row) -> str | None:
 
 def task_of(row: Row) -> TestedTask | ExtendedTask:
     if row.has("plus_input") or row.has("base_input"):
-        return ExtendedTask(_on_inputs(row, "base"), _on_inputs(row, "plus"))
+        has_more = row.fields.get("plus_input") not in ([], {})  # Mbpp/793 has none
+        return ExtendedTask(_on_inputs(row, "base"), _on_inputs(row, "plus") if has_more else None)
     tests = row.get("test", str)
     for broken, repaired in _REPAIRS.items():
         tests = tests.replace(broken, repaired)
@@ -63,8 +64,8 @@ def _on_inputs(row: Row, group: str) -> TestedTask:
     if task.reference is None:
         row.refuse("canonical_solution", "is missing, and the expected results come from it")
     field = f"{group}_input"
-    inputs = [] if group == "plus" and row.fields.get(field) == {} else row.get(field, list)  # Mbpp/793
-    if not all(isinstance(arguments, list) for arguments in inputs) or not (inputs or group == "plus"):
+    inputs = row.get(field, list)
+    if not all(isinstance(arguments, list) for arguments in inputs) or not inputs:
         row.refuse(field, "must hold a list of arguments for each call")
     if type(tolerance := row.fields.get("atol", 0)) not in (int, float):
         row.refuse("atol", "must be a number")

@@ -130,8 +130,9 @@ class ProgramTask:
     def _function(self) -> str:
         """A pattern for the line that opens the prompt's function."""
         line = self.prompt.rstrip().rpartition("\n")[2]
-        name = re.search(r"(\w+)\s*(?:\(|$)", line)
-        return rf"^[^\n=#/]*\b{name[1] if name else ''}\b[^\n;]*(?:\{{.*|\)|\w)[ \t]*$(?<!;)"
+        name = found[1] if (found := re.search(r"(\w+)\s*(?:\(|\{?$)", line)) else ""
+        by_keyword = rf"\b(?:def|function|fn|func|sub|const|let|var)\s+{name}\b"
+        return rf"{by_keyword}|\b{name}\s*\([^;{{}}]{{0,500}}\)[\w\s]{{0,80}}\{{"
 
 
 def _java_program(prompt: str, solution: str, tests: str) -> str:

@@ -26,6 +26,7 @@ from bubblet.scoring.tasks.base import (
 
 # The tests must not get a name such as `add` or `gcd` from here, when it is the solution's that they mean.
 _TESTS_PRELUDE = "from typing import *\nfrom collections import *\nfrom math import inf, isclose"
+_WORD = re.compile(r"(?<![.\w])[a-z]\w*\b(?!\.)")
 _CALLED = re.compile(r"\b([A-Za-z_]\w*)\(")
 
 
@@ -60,7 +61,7 @@ class TestedTask:
         program = after(self.preamble, self._program(code)) + self.ending
         future = submit_tests(
             rules.runner,
-            after(_prelude_for(self.tests), program) if self.prelude else program,
+            after(_prelude_for(self.tests, program), program) if self.prelude else program,
             self.tests,
             setup=_TESTS_PRELUDE if self.prelude else self.setup,
             entry_points=self.entry_points,
@@ -93,7 +94,7 @@ class ExtendedTask:
     language = "python"
 
     base: TestedTask
-    plus: TestedTask
+    plus: TestedTask | None
 
     @property
     def reference(self) -> Code | None:
@@ -101,17 +102,17 @@ class ExtendedTask:
 
     def submit(self, code: Code, rules: Rules) -> Future[Score]:
         def go_on(first: Score) -> Future[Score]:
-            if not first.passed:
-                return ready(replace(first, base_passed=False))
+            if not (first.passed and self.plus):
+                return ready(replace(first, base_passed=first.passed))
             return then(self.plus.submit(code, rules), lambda second: _together(first, second))
 
         return then(self.base.submit(code, rules), go_on)
 
 
-def _prelude_for(tests: str) -> str:
-    """The usual imports, less any function that the tests ask for. `operator.add` must not pass for `add`."""
-    called = set(re.findall(r"(?<![.\w])[a-z_]\w*(?=\()", tests)) - {"deque", "defaultdict", "isclose"}
-    return f"{PRELUDE}\nfor _ in {sorted(called)!r}: globals().pop(_, None)"
+def _prelude_for(tests: str, program: str) -> str:
+    """The usual imports, less those that only the tests name. `operator.add` must not pass for `add`."""
+    unused = set(_WORD.findall(tests)) - set(_WORD.findall(program))
+    return f"{PRELUDE}\nfor _ in {sorted(unused)!r}: globals().pop(_, None)"
 
 
 def _together(base: Score, plus: Score) -> Score:
