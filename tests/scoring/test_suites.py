@@ -60,8 +60,17 @@ def test_pytest_gives_a_record_for_each_test(runner):
     assert "assert 6 == (3 + 2)" in wrong[1].detail
 
 
-def test_unittest_gives_a_record_for_each_test(runner):
-    assert verdicts(run(runner, RIGHT)) == ["accepted"] * 3
+def test_tests_may_change_the_files_that_they_are_given(runner):
+    source = "def note(): open('log.txt', 'a').write('b'); open('new.txt', 'w')"
+    tests = {
+        "log.txt": "a",
+        "test_a.py": "import calc\ndef test_a():\n    calc.note()\n    assert open('log.txt').read() == 'ab'",
+    }
+    assert verdicts(submit_suite(runner, files={"calc.py": source}, tests=tests).result()) == ["accepted"]
+
+
+def test_unittest_gives_a_record_for_each_test(runner, narrow_runner):
+    assert verdicts(run(narrow_runner, RIGHT)) == ["accepted"] * 3
     records = run(runner, WRONG)
     assert verdicts(records) == ["accepted", "wrong_answer", "accepted"]
     assert records[1].name == "test_calc.py::Adding::test_b"

@@ -6,7 +6,7 @@ import functools
 import marshal
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
@@ -31,10 +31,11 @@ _MODULES = {"harness": (*_SHARED, "script", "harness"), "suite": (*_SHARED, "sui
 
 
 class Call(NamedTuple):
-    """A program, as `module.function`, and its arguments."""
+    """A program, as `module.function`, its arguments, and the files in its working folder."""
 
     program: str
     arguments: Sequence[Any]
+    files: Mapping[str, bytes] = {}
 
 
 class Transcript(NamedTuple):
@@ -90,10 +91,12 @@ def submit_alone(runner: Backend, call: Call, limits: Limits, group: str = "") -
         return Transcript(replace(report.cases[0], stdout=stdout), messages, ending)
 
     if is_local(runner):
-        future = _local(runner).submit(source, [stdin], limits=limits, _modules=modules, group=group)
+        future = _local(runner).submit(
+            source, [stdin], limits=limits, files=call.files, _modules=modules, group=group
+        )
     else:
         files = {f"{name}.py": text.encode() for name, text in modules.items()}
-        future = runner.submit(source, [stdin], limits=limits, files=files)
+        future = runner.submit(source, [stdin], limits=limits, files={**files, **call.files})
     return then(future, conclude)
 
 
@@ -107,7 +110,7 @@ def submit_joined(
 
     def peer(call: Call, limits: Limits, *first: str) -> Peer:
         source, modules = _program(call)
-        return Peer(source, limits, marshal.dumps([*first, *call.arguments], _MARSHAL), modules)
+        return Peer(source, limits, marshal.dumps([*first, *call.arguments], _MARSHAL), modules, call.files)
 
     def conclude(cases: tuple[Case, Case]) -> Transcript:
         _, messages = _split(cases[0].stdout, token)

@@ -53,7 +53,7 @@ def list_tests(runner: Backend, *, tests: Files) -> Future[tuple[str, ...]]:
             raise InputError(f"there is no test to run in {', '.join(paths)}")
         return names
 
-    call = Call("suite.list_suite", [given, paths, list(given)])
+    call = _call("list_suite", given, paths, list(given))
     return then(submit_alone(runner, call, _LISTING_LIMITS), conclude)
 
 
@@ -78,11 +78,11 @@ def submit_suite(
     served = solution | {path: content for path, content in given.items() if path not in hidden}
 
     def separately(names: list[str]) -> Future[Transcript]:
-        tester = Call("suite.run_suite_separate", [given, paths, list(given), names, budget.cpu_seconds])
-        return submit_joined(runner, tester, Call("suite.serve_files", [served, paths]), budget)
+        tester = _call("run_suite_separate", given, paths, list(given), names, budget.cpu_seconds)
+        return submit_joined(runner, tester, _call("serve_files", served, paths), budget)
 
     def inline(names: list[str]) -> Future[Transcript]:
-        call = Call("suite.run_suite_inline", [solution | given, paths, list(given), names])
+        call = _call("run_suite_inline", solution | given, paths, list(given), names)
         return submit_alone(runner, call, budget)
 
     def steps() -> Generator[Future[Any], Any, tuple[TestRecord, ...]]:
@@ -95,6 +95,11 @@ def submit_suite(
         return tuple(records[name] for name in names)
 
     return driven(steps())
+
+
+def _call(function: str, files: Mapping[str, bytes], *arguments: object) -> Call:
+    """The files get a folder of their own, where no name of theirs meets one of ours."""
+    return Call(f"suite.{function}", arguments, {f"work/{path}": content for path, content in files.items()})
 
 
 def _checked(tests: Files) -> tuple[dict[str, bytes], list[str]]:

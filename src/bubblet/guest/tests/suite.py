@@ -28,18 +28,13 @@ from bubblet.guest.tests.trial import (
     verdict_of,
 )
 
-FOLDER = "work"
 _CONFIGURATIONS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
-def _enter(files: dict[str, bytes], paths: Collection[str]) -> None:
-    """Make the files the working folder. It comes last on the path, so that none stands in for a library."""
-    for path, content in files.items():
-        os.makedirs(os.path.dirname(f"{FOLDER}/{path}"), exist_ok=True)
-        with open(f"{FOLDER}/{path}", "wb") as file:
-            file.write(content)
+def _enter(paths: Collection[str]) -> None:
+    """Go to the files' folder. It comes last on the path, so that none of them stands in for a library."""
     with contextlib.suppress(FileNotFoundError):  # there are no files
-        os.chdir(FOLDER)
+        os.chdir("work")
     folders = dict.fromkeys(["", *map(os.path.dirname, paths), "src"])
     sys.path[:] = [*sys.path[1:], *map(os.path.abspath, folders)]
 
@@ -186,8 +181,8 @@ def list_suite() -> NoReturn:
     """Name the tests with no solution at hand, so that none has a say in which there are."""
     from unittest import mock
 
-    token, files, paths, given = take_input()
-    _enter(files, paths)
+    token, paths, given = take_input()
+    _enter(paths)
     suite = _Suite(Trial(token), paths, given)
     suite.refuse_if_unfit()
 
@@ -206,8 +201,8 @@ def list_suite() -> NoReturn:
 
 def serve_files() -> NoReturn:
     """Import the solution's modules when the tests ask, and answer for them."""
-    files, paths = take_input()
-    _enter(files, paths)
+    (paths,) = take_input()
+    _enter(paths)
 
     def load(name: str) -> list[Any]:
         module = importlib.import_module(name)
@@ -218,8 +213,8 @@ def serve_files() -> NoReturn:
 
 def run_suite_separate() -> NoReturn:
     """Run those of the selected tests that can do without the solution's process, and name the others."""
-    token, files, paths, given, selected, cpu_seconds = take_input()
-    _enter(files, paths)
+    token, paths, given, selected, cpu_seconds = take_input()
+    _enter(paths)
     trial = Trial(token)
     suite = _Suite(trial, paths, given)
     shared = [name for name in selected if suite.why_shared(name)]
@@ -263,8 +258,8 @@ def run_suite_separate() -> NoReturn:
 
 def run_suite_inline() -> NoReturn:
     """Run the selected tests in the solution's process, under guard."""
-    token, files, paths, given, selected = take_input()
-    _enter(files, paths)
+    token, paths, given, selected = take_input()
+    _enter(paths)
     trial = Trial(token)
     del token
     suite = _Suite(trial, paths, given)
