@@ -1,6 +1,8 @@
 """What a script in a Sandbox did and tried."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
 
 from bubblet.model.report import Case
 
@@ -28,3 +30,13 @@ class Trace:
     case: Case
     attempts: tuple[Attempt, ...]
     dropped: int
+
+    def to_json(self) -> dict[str, Any]:
+        attempts = [asdict(attempt) for attempt in self.attempts]
+        return {"case": self.case.to_json(), "attempts": attempts, "dropped": self.dropped}
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`. Keys that a later release adds are ignored."""
+        attempts = (Attempt(*(each[f.name] for f in fields(Attempt))) for each in document["attempts"])
+        return cls(Case.from_json(document["case"]), tuple(attempts), document["dropped"])

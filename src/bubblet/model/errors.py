@@ -19,3 +19,7 @@ class HostError(BubbletError):
 
 class SandboxError(BubbletError):
     """bubblet itself failed, so there is no outcome to score. Exit status 3."""
+
+
+class CapacityError(SandboxError):
+    """Open Sandboxes hold the memory that this needs. It can be tried again once some have closed."""
