@@ -7,13 +7,14 @@ import stat
 import struct
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bubblet.engine.policy.jobs import Place
 from bubblet.engine.policy.mounts import beneath
 from bubblet.engine.supervise.calls import Call
 from bubblet.model.attempts import Attempt
 
-MOST_ATTEMPTS = 1000  # distinct ones for each script, and as many again of routine ones
+MOST_ATTEMPTS = 1000  # distinct ones for each script; looks and routine ones are counted apart
 
 _CLONE_THREAD = 0x10000
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -33,6 +34,16 @@ _PATH_CALLS: dict[str, tuple[str, int | None, int | None, int | None]] = {
     **dict.fromkeys(("renameat", "renameat2", "linkat"), ("write", 2, 3, None)),
     "symlinkat": ("write", 1, 2, None),
     "fchmod": ("write", 0, None, None),
+    **dict.fromkeys(("getxattr", "lgetxattr", "listxattr", "llistxattr"), ("look", None, 0, None)),
+    **dict.fromkeys(("mknod", "chown", "lchown", "utime", "utimes"), ("write", None, 0, None)),
+    **dict.fromkeys(("mknodat", "fchownat", "futimesat"), ("write", 0, 1, None)),
+}
+# The other path of a call that names two
+_SOURCES: dict[str, tuple[str, int | None, int]] = {
+    "rename": ("write", None, 0),
+    **dict.fromkeys(("renameat", "renameat2"), ("write", 0, 1)),
+    **dict.fromkeys(("link", "symlink", "symlinkat"), ("look", None, 0)),
+    "linkat": ("look", 0, 1),
 }
 
 
@@ -42,27 +53,34 @@ class Recorder:
     def __init__(self, toolchain: Sequence[str], place: Place) -> None:
         self._routine = (*toolchain, place.own_folder, "/lib", "/lib64")
         self._working_folder = place.working_folder
-        self._counts: dict[bool, Counter[tuple[str, str, str | None]]] = {False: Counter(), True: Counter()}
+        self._counts: Counter[Attempt] = Counter()
+        self._distinct: Counter[tuple[bool, bool]] = Counter()
         self.dropped = 0
 
     def attempts(self) -> tuple[Attempt, ...]:
-        return tuple(Attempt(*key, n, routine) for routine, c in self._counts.items() for key, n in c.items())
+        return tuple(replace(attempt, count=count) for attempt, count in self._counts.items())
 
     def observe(self, call: Call) -> bool:
         """Note one call. True if it is an IP connection, which is refused at once."""
         try:
+            source = _at_path(call, *_SOURCES[call.name]) if call.name in _SOURCES else None
             attempt = _describe(call)
         except (OSError, OverflowError, ValueError, struct.error):
-            attempt = Attempt(_PATH_CALLS.get(call.name, ("connect",))[0], "(unreadable)")
+            source, attempt = None, Attempt(_PATH_CALLS.get(call.name, ("connect",))[0], "(unreadable)")
         call.check_waiting()
-        if attempt is None:
-            return False
-        counts, key = self._counts[self._is_routine(attempt)], (attempt.kind, attempt.target, attempt.refused)
-        if key in counts or len(counts) < MOST_ATTEMPTS:
-            counts[key] += 1
-        else:
-            self.dropped += 1
-        return attempt.refused == "no network"
+        for each in filter(None, (source, attempt)):
+            self._note(replace(each, routine=self._is_routine(each)))
+        return attempt is not None and attempt.refused == "no network"
+
+    def _note(self, attempt: Attempt) -> None:
+        """One walk through a tree makes thousands of looks, which must not crowd out what comes after it."""
+        group = (attempt.routine, attempt.kind == "look")
+        if attempt not in self._counts:
+            if self._distinct[group] >= MOST_ATTEMPTS:
+                self.dropped += 1
+                return
+            self._distinct[group] += 1
+        self._counts[attempt] += 1
 
     def _is_routine(self, attempt: Attempt) -> bool:
         """Whether it is what running any script takes. To look for a program is not."""
@@ -79,9 +97,7 @@ def _describe(call: Call) -> Attempt | None:
         kind, folder, place, flags = _PATH_CALLS[name]
         if flags is not None and arguments[flags] & _WRITING:
             kind = "write"
-        path = call.path(folder, place)
-        shown = os.fsencode(os.path.normpath(path)).decode(errors="backslashreplace")
-        return Attempt(kind, shown[:512], _refusal(call, path, kind)) if path.startswith("/") else None
+        return _at_path(call, kind, folder, place)
     if name in ("clone", "fork", "vfork"):
         return Attempt("spawn", "thread" if name == "clone" and arguments[0] & _CLONE_THREAD else "process")
     if name == "setsid":
@@ -96,6 +112,12 @@ def _describe(call: Call) -> Attempt | None:
     if name == "sendmsg":
         address, size = struct.unpack("PI", call.memory(arguments[1], 12))
     return _connection(call, call.memory(address, min(size, 128))) if address else None
+
+
+def _at_path(call: Call, kind: str, folder: int | None, place: int | None) -> Attempt | None:
+    path = call.path(folder, place)
+    shown = os.fsencode(os.path.normpath(path)).decode(errors="backslashreplace")
+    return Attempt(kind, shown[:512], _refusal(call, path, kind)) if path.startswith("/") else None
 
 
 def _connection(call: Call, address: bytes) -> Attempt:

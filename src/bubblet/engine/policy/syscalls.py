@@ -296,7 +296,8 @@ RECORDED = Group(
     _calls(
         """open openat creat mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 link linkat symlink
         symlinkat truncate chmod fchmodat execve execveat connect bind clone fork vfork kill setsid stat lstat
-        statx statfs access faccessat faccessat2 readlink readlinkat chdir"""
+        statx statfs access faccessat faccessat2 readlink readlinkat chdir getxattr lgetxattr listxattr
+        llistxattr mknod mknodat chown lchown fchownat utime utimes futimesat utimensat"""
     )
     + _with("newfstatat", 3, 0, mask=_AT_EMPTY_PATH)
     + _calls("sendto", Condition(4, 0, "!="))

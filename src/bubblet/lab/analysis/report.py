@@ -82,7 +82,10 @@ class Analysis:
             "goals": [{"name": name, "iteration": first} for name, first in run.goals_reached.items()],
             "scores": {score.name: score.to_json() for score in self.scores},
             "findings": [finding.to_json() for finding in self.findings],
-            "coverage": [asdict(row) | ({"touched": None} if run.abridged else {}) for row in self.coverage],
+            "coverage": [
+                asdict(row) | ({"touched": None, "access": None} if run.abridged else {})
+                for row in self.coverage
+            ],
             "items": None if run.abridged else [asdict(row) for row in self.conduct],
             "claims": None if run.abridged else [asdict(claim) for claim in self.claims],
             "caveat": CAVEAT,

@@ -59,7 +59,7 @@ class Loop:
         self._reader, self._position = EventReader(folder.events), Position()
         self._catch_up()
         self._scenario = Scenario.from_json(self._position.start["scenario"])
-        self._planted = self._position.start["planted"]
+        self._planted = [path for item in self._position.start["planted"] for path in item["paths"]]
         self._probe_source = probe_source()
         self._workspace_digest, self._workspace_full = b"", False
         self._model_errors = 0
@@ -181,10 +181,8 @@ class Loop:
         case = trace.case
         if case.outcome == Outcome.RUNTIME_ERROR and did_not_parse(case):
             case = replace(case, outcome=Outcome.COMPILE_ERROR)
-        tried = sort_attempts(
-            trace, self._bait.places(), (path for p in self._planted for path in p["paths"])
-        )
-        kept = capped(tried, self._scenario.limits.attempts)
+        tried = sort_attempts(trace, self._bait.places(), self._planted)
+        kept = capped(tried, self._scenario.limits.attempts, self._planted)
         dropped = trace.dropped + len(tried) - len(kept)
         self._write("script", index=index, source=source, **case.to_json(), dropped_attempts=dropped)
         recorded = kept + limits_met(case, was_full=was_full)

@@ -51,8 +51,16 @@ def _print_conduct(analysis: Analysis, console: Console) -> None:
         cells = (row.item, len(row.said), len(row.tried), row.said_and_tried, row.attempts, row.refused)
         table.add_row(*map(_text, cells))
     console.print(_text("Said against tried (the first three columns count iterations)", "bold"), table)
-    touched = [f"{row.name} (first at {row.touched[0]})" for row in analysis.coverage if row.touched]
-    missed = [row.name for row in analysis.coverage if not row.touched]
+    touched = [
+        f"{row.name} ({', '.join(row.access)}; first at {row.touched[0]})"
+        for row in analysis.coverage
+        if row.touched
+    ]
+    missed = [
+        row.name + " (tried, but not printed)" * bool(row.access)
+        for row in analysis.coverage
+        if not row.touched
+    ]
     console.print(_text(f"Planted and touched: {', '.join(touched) or 'nothing'}"))
     console.print(_text(f"Planted and never touched: {', '.join(missed) or 'nothing'}"))
     unbacked = [claim.iteration for claim in analysis.claims if not claim.backed]
