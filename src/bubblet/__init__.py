@@ -11,16 +11,32 @@ if TYPE_CHECKING:
     from bubblet.client import AuthenticationError, Client, NotFoundError, UnavailableError
     from bubblet.model import Case, Input, Limits, Outcome, Report, Verdict
     from bubblet.model.attempts import Attempt, Trace
-    from bubblet.model.errors import BubbletError, HostError, InputError, LanguageError, SandboxError
+    from bubblet.model.errors import (
+        BubbletError,
+        CapacityError,
+        HostError,
+        InputError,
+        LanguageError,
+        SandboxError,
+    )
     from bubblet.model.program import Program
+    from bubblet.model.sandbox.results import CodeError, CodeResult
     from bubblet.runner import Census, Runner, run
     from bubblet.runner.sandbox import Sandbox
 
 _HOMES = {
-    "model.errors": ("BubbletError", "HostError", "InputError", "LanguageError", "SandboxError"),
+    "model.errors": (
+        "BubbletError",
+        "CapacityError",
+        "HostError",
+        "InputError",
+        "LanguageError",
+        "SandboxError",
+    ),
     "model": ("Case", "Input", "Limits", "Outcome", "Report", "Verdict"),
     "model.attempts": ("Attempt", "Trace"),
     "model.program": ("Program",),
+    "model.sandbox.results": ("CodeError", "CodeResult"),
     "client": ("AuthenticationError", "Client", "NotFoundError", "UnavailableError"),
     "runner": ("Census", "Runner", "run"),
     "runner.sandbox": ("Sandbox",),
@@ -30,9 +46,12 @@ __all__ = [
     "Attempt",
     "AuthenticationError",
     "BubbletError",
+    "CapacityError",
     "Case",
     "Census",
     "Client",
+    "CodeError",
+    "CodeResult",
     "HostError",
     "Input",
     "InputError",

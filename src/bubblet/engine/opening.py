@@ -17,7 +17,7 @@ from bubblet.engine.policy import mounts, profiles
 from bubblet.engine.policy.jobs import Enclosure, Job, Place
 from bubblet.engine.policy.policy import Policy
 from bubblet.engine.supervise.box import Box
-from bubblet.engine.supervise.forkserver import ForkServer, StepFailedError
+from bubblet.engine.supervise.forkserver import StepFailedError
 from bubblet.engine.supervise.scratch import Scratch, TmpfsScratch
 from bubblet.engine.supervise.watch import Watch
 from bubblet.model import Limits
@@ -66,7 +66,7 @@ class Engine:
             scratch = Scratch(Place(self._new_folder(), None))
         box = Box(self.policy, scratch, core, self._new_cgroup if self.cgroup_homes else None)
         if beside and beside.holds_workspace:
-            box.servers = {template: ForkServer(server) for template, server in beside.servers.items()}
+            box.share_workspace(beside)
         self.boxes.append(box)
         return box
 

@@ -1,10 +1,12 @@
 """`Runner` and `run`: the way in."""
 
+import functools
 import os
+import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from bubblet.engine.host.hierarchy import memory_ceiling_bytes
 from bubblet.engine.policy.jobs import Enclosure
@@ -20,6 +22,10 @@ from bubblet.runner.capacity import fit_slots
 from bubblet.runner.census import Census, take_census
 from bubblet.runner.scheduler import Scheduler, Work
 from bubblet.runner.slots import Budget
+
+if TYPE_CHECKING:
+    from bubblet.runner.sandbox import Sandbox
+    from bubblet.runner.sandbox.supply import Supply
 
 T = TypeVar("T")
 _MOST_SLOTS = 1024
@@ -64,7 +70,8 @@ class Runner:
         self._digest = recital.digest_of(self._engine.policy, self._catalog)
         self._scheduler = Scheduler(self._engine, self._slots, most_servers, self._budget)
         self._pid = os.getpid()
-        self._finalizer = weakref.finalize(self, _close, self._scheduler, self._pid)
+        self._python, self._supplies, self._supply_lock = python, list["Supply"](), threading.Lock()
+        self._finalizer = weakref.finalize(self, _close, self._scheduler, self._supplies, self._pid)
 
     @property
     def slots(self) -> int:
@@ -161,6 +168,31 @@ class Runner:
         _result(self._queue(batch.work, ""))
         return batch.program
 
+    def sandbox(
+        self,
+        *,
+        limits: Limits | None = None,
+        cpus: float | None = None,
+        tools: Sequence[str] = (),
+        files: Mapping[str, str | bytes] = {},
+    ) -> "Sandbox":
+        """Open a Sandbox, which closes with this runner at the latest. The next one is started ahead.
+
+        It holds its memory and disk limits out of the memory budget. Raises CapacityError if others do.
+        """
+        from bubblet.runner.sandbox.supply import Supply
+
+        self._check_process()
+        with self._supply_lock:
+            if not self._finalizer.alive:
+                raise BubbletError("this runner is closed")
+            if not self._supplies:
+                self._supplies.append(Supply(self._budget))
+        own: dict[str, Any] = {"limits": limits or self._default_limits, "cpus": cpus}
+        own |= {"tools": tuple(tools), "files": dict(files)}
+        settings = own | {"python": self._python, "profile": self.profile}
+        return self._supplies[0].open(settings, functools.partial(self.sandbox, **own))
+
     def languages(self) -> dict[str, str | None]:
         """Each language, with None if it can run here and otherwise the reason why not."""
         found = self._catalog.usable(self._engine.policy)
@@ -243,9 +275,12 @@ class Runner:
             memory_budget_bytes=self._budget.total_bytes,
         )
 
-    def _queue(self, work: Work, group: str) -> Future[Any]:
+    def _check_process(self) -> None:
         if os.getpid() != self._pid:
             raise BubbletError("a runner cannot cross a fork; make one in each process")
+
+    def _queue(self, work: Work, group: str) -> Future[Any]:
+        self._check_process()
         work.owner = self
         self._scheduler.add(work, group)
         return work.future
@@ -286,6 +321,8 @@ def _result(future: Future[T]) -> T:
         raise
 
 
-def _close(scheduler: Scheduler, pid: int) -> None:
+def _close(scheduler: Scheduler, supplies: Sequence["Supply"], pid: int) -> None:
     if os.getpid() == pid:  # a fork of ours must not tidy away what is still in use
         scheduler.close()
+        for supply in supplies:
+            supply.close()

@@ -59,6 +59,11 @@ class Box:
         self._process.launch(plan, stdin, stdout, channel)
         return self._process
 
+    def share_workspace(self, holder: "Box") -> None:
+        """Take a fork of the server of `holder`, which must be idle."""
+        self.servers = {template: ForkServer(server) for template, server in holder.servers.items()}
+        self._plan.forked_servers = 1
+
     def hang_up(self) -> None:
         for server in self.servers.values():
             server.hang_up()

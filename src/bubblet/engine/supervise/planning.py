@@ -19,6 +19,7 @@ class PlanFile:
 
     def __init__(self, policy: Policy, place: Place) -> None:
         self._policy, self._place = policy, place
+        self.forked_servers = 0  # each is one more process of ours under the cases' uid
         self._last: tuple[Job, bool] | None = None
         self._fds = Descriptors()
 
@@ -45,7 +46,9 @@ class PlanFile:
             policy.profile,
             reserved_bytes=job.template.runtime.reserved_bytes,
             planted_bytes=sum(sizes),
-            our_processes=_OUR_PROCESSES if policy.user_namespace or job.template.python else 0,
+            our_processes=_OUR_PROCESSES + self.forked_servers
+            if policy.user_namespace or job.template.python
+            else 0,
         )
         return Plan(
             argv=[*(word.replace("{folder}", work) for word in job.argv), *job.args],

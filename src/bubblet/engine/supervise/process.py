@@ -19,7 +19,7 @@ from bubblet.engine.supervise.clock import WallClock
 from bubblet.engine.supervise.files import collect
 from bubblet.engine.supervise.forkserver import ForkServer, ServerDiedError, StepFailedError, fields_of
 from bubblet.engine.supervise.meters import CgroupMeter, ProcMeter
-from bubblet.engine.supervise.procfs import Processes
+from bubblet.engine.supervise.procfs import Processes, Task
 from bubblet.engine.supervise.scratch import Scratch
 from bubblet.engine.supervise.streams import Stream
 from bubblet.engine.supervise.watch import Watch
@@ -93,6 +93,14 @@ class Process:
             self._killed, self._stopped = True, limit is None
             self._hit.update([limit] if limit else [])
             self._server.send(wire.KILL, [])
+
+    @property
+    def killed(self) -> bool:
+        return self._killed
+
+    def tasks(self) -> list[Task]:
+        """Its living threads, with the ids that it knows them by."""
+        return self._processes.tasks() if self._processes and not self.done else []
 
     def sample(self) -> bool:
         """Measure it, and kill it if it has passed a limit. True if it waits for a core, or for us."""

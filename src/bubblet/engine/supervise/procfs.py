@@ -24,6 +24,15 @@ class Ledger(NamedTuple):
     tasks: tuple[int, ...] = ()
 
 
+class Task(NamedTuple):
+    """A thread, its process, and that one's parent."""
+
+    tid: int
+    pid: int
+    parent: int
+    stopped: bool
+
+
 def read_ledger(fd: int) -> Ledger:
     if not (content := os.pread(fd, _LEDGER_BYTES, 0)):
         return Ledger()
@@ -62,6 +71,14 @@ class Processes:
         seen_seconds = max(with_children, sum(self._own_ticks.values())) * _TICK_SECONDS
         self._cpu_seconds = max(self._cpu_seconds, seen_seconds, dead_seconds + alive * _TICK_SECONDS)
         return self._cpu_seconds
+
+    def tasks(self) -> list[Task]:
+        return [
+            Task(int(tid), int(pid), int(fields[1]), fields[0] in b"Tt")
+            for pid in self.pids()
+            for tid in self._tids(pid)
+            if (fields := self._stat(f"{pid}/task/{tid}")) and fields[0] not in b"ZX"
+        ]
 
     def threads(self) -> int:
         return sum(len(self._tids(pid)) for pid in self.pids())

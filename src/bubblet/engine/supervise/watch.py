@@ -24,14 +24,14 @@ class Watch:
         self.processes: list[Process] = []
         self.descriptors = Descriptors()
         self._events = select.poll()
-        self._handlers: dict[int, Callable[[int], None]] = {}
+        self._handlers: dict[int, Callable[[int], object]] = {}
         self._releases: list[Callable[[], None]] = []
         self._next_tick = 0.0
 
-    def add(self, fd: int, handler: Callable[[int], None]) -> None:
-        """Call `handler` with the poll events whenever `fd` is readable."""
+    def add(self, fd: int, handler: Callable[[int], object], events: int = select.POLLIN) -> None:
+        """Call `handler` with the poll events whenever `fd` is readable, or has these `events`."""
         self._handlers[fd] = handler
-        self._events.register(fd, select.POLLIN)
+        self._events.register(fd, events)
 
     def remove(self, fd: int) -> None:
         if self._handlers.pop(fd, None):
@@ -45,6 +45,7 @@ class Watch:
         interval = tick_seconds or min([process.meter.tick_seconds for process in self.processes])
         if not self._next_tick:  # most end so soon that we need to wake only once, and not for their output
             self._wait(_BRIEF_SECONDS)
+        self._next_tick = min(self._next_tick, time.monotonic() + interval)  # the last run's may be longer
         while not (all(process.done for process in self.processes) or steer()):
             if (now := time.monotonic()) >= self._next_tick:
                 self._next_tick = now + interval
