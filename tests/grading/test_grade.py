@@ -9,7 +9,7 @@ from bubblet.grading import Checker, CheckerError, Problem, grade
 from bubblet.grading.reports.page import to_html
 from bubblet.grading.reports.sheet import to_csv
 from tests.conftest import ROOT, need
-from tests.grading.samples import DOUBLE, RIGHT, WRONG_ON_2, verdicts
+from tests.grading.samples import DOUBLE, RIGHT, WRONG_ON_2, under, verdicts
 
 EXAMPLES = ROOT / "examples" / "grading"
 
@@ -160,6 +160,17 @@ def test_a_compiled_checker_has_its_headers_and_its_feedback_folder(tree, runner
     assert judged_by_parity(tree(DOUBLE | files), runner) == PARITY
 
 
+def test_a_checker_may_be_a_folder_of_sources(tree, runner):
+    need(shutil.which("gcc"), "gcc")
+    header = "#include <stdio.h>\nint EVEN(int n);\n"
+    files = {
+        "check.c": C_CHECKER,
+        "lib/parity.h": header,
+        "lib/parity.c": "int EVEN(int n) { return !(n % 2); }",
+    }
+    assert judged_by_parity(tree(DOUBLE | under("double/output_validator", files)), runner) == PARITY
+
+
 @pytest.mark.parametrize(
     ("source", "convention", "cause"),
     [
@@ -202,8 +213,8 @@ def test_inputs_saved_on_windows_stay_exact_and_get_one_warning(tree, cli):
     done = cli("grade", "p", "a.py", "a.py", cwd=folder)
     assert done.returncode == 0
     (warning,) = done.stderr.splitlines()
-    assert "(CRLF) in 1, 2" in warning
-    assert "(BOM) in 2" in warning
+    assert "(CRLF) in cases 1, 2" in warning
+    assert "(BOM) in case 2" in warning
 
 
 def test_points_are_weighted_by_the_last_pattern_that_matches(tree, runner):

@@ -1,13 +1,15 @@
 """Scoring problems, the jury's own submissions, and Polygon packages."""
 
 import json
+import re
 import shutil
 import tarfile
+from dataclasses import replace
 
 import pytest
 
 from bubblet.grading import Problem, grade
-from bubblet.model import MIB
+from bubblet.model import MIB, Limits
 from bubblet.model.errors import InputError
 from tests.conftest import need
 from tests.grading.samples import under
@@ -213,12 +215,35 @@ def test_a_faulty_polygon_package_is_refused_by_name(change, message, tree):
         Problem.load(tree(POLYGON | {"problem.xml": POLYGON["problem.xml"].replace(*change)}))
 
 
-def test_a_published_scoring_package(data, runner, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "kept", "expected"),
+    [
+        ("tebryggning", r"\.py$", [(20, 100)]),
+        ("boolfind", r"correct\.c$|double|extra-testcase|no-output", [(2, 2), (0, 2), (0, 2), (0, 2)]),
+    ],
+)
+def test_a_published_package_gives_its_jurys_verdicts(name, kept, expected, data, runner, tmp_path):
+    """Of the submissions that are quick to compile. `bubblet grade` on the whole package runs them all."""
     need(shutil.which("g++"), "g++")
-    with tarfile.open(data / "packages/tebryggning.tar.gz") as archive:
+    with tarfile.open(data / f"packages/{name}.tar.gz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(tmp_path)
-    for name in ("fe100.cpp", "sl.cpp"):  # one C++ program is enough here
-        (tmp_path / "tebryggning/submissions/accepted" / name).unlink()
-    grades = grade(tmp_path / "tebryggning", runner=runner)
-    assert (scores(grades), grades.ok) == ([(100, 100), (20, 100)], True)
+    problem = Problem.load(tmp_path / name)
+    problem = replace(problem, jury=[each for each in problem.jury if re.search(kept, each.name)])
+    if problem.interactor:
+        problem = replace(problem, cases=problem.cases[:2])
+
+    grades = grade(problem, runner=runner, limits=Limits(cpu_seconds=1, wall_seconds=1))
+
+    assert (scores(grades), grades.ok) == (expected, True)
+
+
+def test_included_files_win_and_may_start_the_program(graded):
+    package = cases(secret=[1]) | {
+        "problem.yaml": "constants: {zero: 0}",
+        "include/default/main.py": "raise SystemExit('not for Python')",
+        "include/python3/main.py": "from solution import echo\nprint(echo(int(input())) + {{zero}})",
+        "submissions/accepted/a/solution.py": "def echo(n): return n",
+        "submissions/run_time_error/b/main.py": "print(input())",
+    }
+    assert graded(package).ok

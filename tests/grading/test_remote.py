@@ -59,6 +59,11 @@ def test_a_service_grades_a_class_with_a_checker(remote, tree):
     assert results[1]["detail"] == "secret/fraction: too far"
 
 
+def test_a_service_grades_projects(remote):
+    done = remote("grade", "mean", "--class", "download", "--ignore-prompts")
+    assert [result["score"] for result in json.loads(done.stdout)["programs"]] == [4, 4, 3, 0]
+
+
 def test_a_refused_token_is_an_error_and_not_a_score(remote):
     done = remote("eval", "model/problems.jsonl", token="wrong")
     assert (done.returncode, done.stdout) == (2, "")

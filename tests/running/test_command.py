@@ -97,24 +97,25 @@ def test_bad_usage_exits_2_with_the_cause(cli, arguments, message):
 
 
 def test_an_operators_language_is_self_tested_and_runs(cli, runner, tmp_path):
-    need(shutil.which("perl") and runner.profile != "single-process", "perl")
-    (tmp_path / "hello.PL").write_text('use List::Util "max"; print max(1, 2)')
+    need(shutil.which("awk") and runner.profile != "single-process", "awk")
+    (tmp_path / "hello.AWK").write_text("BEGIN { printf 2 }")
     declared = ("--languages", ROOT / "examples" / "languages.toml")
     (tmp_path / "broken.toml").write_text('[bash]\nself_test = "echo 41"')
     quick = os.environ | {"PATH": str(tmp_path)}  # so that no compiler is found and tested
-    for name in ("perl", "bash"):
+    for name in ("awk", "bash"):
         (tmp_path / name).symlink_to(shutil.which(name))
 
     listed = json.loads(cli("languages", *declared, "--json", env=quick).stdout)["languages"]
     broken = cli("languages", "--languages", tmp_path / "broken.toml", env=quick)
 
     assert {row["language"]: row["status"] for row in listed}.items() >= {
-        "perl": "ok",
+        "awk": "ok",
         "c": "unavailable",
     }.items()
     assert broken.returncode == 1 and "broken" in broken.stdout
     assert (
-        json.loads(cli("run", tmp_path / "hello.PL", *declared, "--json").stdout)["cases"][0]["stdout"] == "2"
+        json.loads(cli("run", tmp_path / "hello.AWK", *declared, "--json").stdout)["cases"][0]["stdout"]
+        == "2"
     )
 
 

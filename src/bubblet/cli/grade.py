@@ -30,6 +30,7 @@ from bubblet.model.text import printable
 _COLOURS = {"accepted": "green", NOT_GRADED: "yellow", "skipped": "yellow", "judge_error": "blue"}
 _FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 _FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
+_WIDEST = 60  # one long name does not widen every row
 _NUMBER_COLUMNS = ("score", "passed", "slowest")
 
 
@@ -46,6 +47,7 @@ _NUMBER_COLUMNS = ("score", "passed", "slowest")
 @click.option("--language", metavar="NAME", help="The language of every program. Default: by extension.")
 @click.option("--ignore-prompts", is_flag=True, help='Leave out prompts such as input("Number: ").')
 @click.option("--stop-at-first-failure", is_flag=True, help="Skip a program's cases after one has failed.")
+@click.option("--loopback", is_flag=True, help="Give each case a network that holds only localhost.")
 @click.option("--checker", metavar="PATH", help="A program that judges the output.")
 @click.option(
     "--checker-convention",
@@ -166,7 +168,7 @@ def _print_table(grades: Grades) -> None:
     if first.expected:
         columns["agrees"] = lambda g: {True: "yes", False: "NO", None: "-"}[g.agrees]
     rows = [[printable(cell(grade), keep="") for cell in columns.values()] for grade in grades.programs]
-    widths = [max(map(display_width, column)) for column in zip(columns, *rows, strict=True)]
+    widths = [min(max(map(display_width, column)), _WIDEST) for column in zip(columns, *rows, strict=True)]
 
     def padded(row: Sequence[str]) -> list[str]:
         gaps = (" " * (width - display_width(cell)) for cell, width in zip(row, widths, strict=True))

@@ -30,6 +30,7 @@ class RemoteProgram(Program):
 
     source: str | bytes = field(repr=False)
     files: Mapping[str, str | bytes] = field(repr=False)
+    sources: Sequence[str] = field(repr=False)
 
 
 class Client:
@@ -91,14 +92,15 @@ class Client:
         cold: bool = False,
         loopback: bool = False,
         files: Mapping[str, str | bytes] = {},
+        sources: Sequence[str] = (),
         collect: Sequence[str] = (),
         stop_when: StopWhen | None = None,
     ) -> Future[Report]:
         """As `Runner.submit`. `stop_when` gives the same report, but saves no work: it is applied here."""
         if isinstance(source, RemoteProgram):
-            if files:
+            if files or sources:
                 raise InputError("a compiled program has its files already; give further ones in each Input")
-            language, files, source = source.language, source.files, source.source
+            language, files, sources, source = source.language, source.files, source.sources, source.source
         elif isinstance(source, Program):
             raise InputError("this program was compiled by a Runner; give a Client its source")
         submission = Submission.parse(
@@ -109,6 +111,7 @@ class Client:
             cold=cold,
             loopback=loopback,
             files=files,
+            sources=sources,
             collect=collect,
         )
         return self._enqueue(submission, stop_when)
@@ -123,6 +126,7 @@ class Client:
         cold: bool = False,
         loopback: bool = False,
         files: Mapping[str, str | bytes] = {},
+        sources: Sequence[str] = (),
         collect: Sequence[str] = (),
         stop_when: StopWhen | None = None,
     ) -> Report:
@@ -135,6 +139,7 @@ class Client:
             cold=cold,
             loopback=loopback,
             files=files,
+            sources=sources,
             collect=collect,
             stop_when=stop_when,
         )
@@ -159,11 +164,18 @@ class Client:
         return self._enqueue(Submission.parse(solution, limits=limits, tests=plan), None)
 
     def compile(
-        self, source: str | bytes, *, language: str = "python", files: Mapping[str, str | bytes] = {}
+        self,
+        source: str | bytes,
+        *,
+        language: str = "python",
+        files: Mapping[str, str | bytes] = {},
+        sources: Sequence[str] = (),
     ) -> Program:
         """Compile without running, to learn what the compiler says."""
-        report = self.run(source, (), language=language, files=files)
-        return RemoteProgram(report.language, report.compile, "", {}, source=source, files=dict(files))
+        report = self.run(source, (), language=language, files=files, sources=sources)
+        return RemoteProgram(
+            report.language, report.compile, "", {}, source=source, files=dict(files), sources=tuple(sources)
+        )
 
     def languages(self) -> dict[str, str | None]:
         """Each language, with None if the service can run it and otherwise the reason."""

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from bubblet.grading.grades import NOT_GRADED, Grade, GradedCase
 from bubblet.grading.handins import HandIn
@@ -21,6 +22,9 @@ from bubblet.model.errors import InputError
 from bubblet.model.text import format_size
 from bubblet.projects.entry import Project, find_project, language_in
 
+if TYPE_CHECKING:
+    from bubblet.grading.judges.interactive import InteractiveJudge
+
 _SKIPPED = Case(Outcome.SKIPPED, verdict=Verdict.SKIPPED)
 
 
@@ -32,6 +36,7 @@ class Options:
     entry: str | None = None
     stop_at_first_failure: bool = False
     ignore_prompts: bool = False
+    loopback: bool = False
 
 
 class Grader:
@@ -41,17 +46,28 @@ class Grader:
         self._backend = backend
         self._options = options
         # A refusal of these would meet the whole class, so they are tried before anybody is blamed.
-        backend.submit(b"", [], limits=problem.limits, language=options.language or "python").result()
+        backend.submit(
+            b"", [], limits=problem.limits, language=options.language or "python", loopback=options.loopback
+        ).result()
+        if options.loopback and (problem.suite or problem.interactor):
+            raise InputError("--loopback works only for problems with inputs and answers")
         self.problem = problem
-        self._judge: OutputJudge | SuiteJudge
+        self._judge: OutputJudge | InteractiveJudge | SuiteJudge
         if problem.suite:
             self._judge = SuiteJudge(backend, problem, problem.suite)
             self.problem = self._judge.problem
         elif problem.interactor:
-            raise InputError("interactive problems are not supported")
+            from bubblet.grading.judges import interactive  # which needs Linux
+
+            self._judge = interactive.InteractiveJudge(backend, problem, problem.interactor)
         else:
-            stop_early, ignore_prompts = options.stop_at_first_failure, options.ignore_prompts
-            self._judge = OutputJudge(backend, problem, stop_early=stop_early, ignore_prompts=ignore_prompts)
+            self._judge = OutputJudge(
+                backend,
+                problem,
+                stop_early=options.stop_at_first_failure,
+                ignore_prompts=options.ignore_prompts,
+                loopback=options.loopback,
+            )
         self._planted = {path for case in problem.cases for path in case.files}
 
     def grade(self, hand_ins: Iterable[HandIn]) -> Generator[Grade, None, None]:

@@ -16,6 +16,7 @@ from bubblet.judging.backend import Backend, borrowed
 from bubblet.judging.checker import CheckerError
 from bubblet.model import Limits, Outcome, Verdict
 from bubblet.model.errors import InputError
+from bubblet.projects.entry import listed
 from bubblet.projects.trees import listing
 
 Progress = Callable[[int, int], None]
@@ -36,6 +37,7 @@ def grade(
     projects: bool = False,
     entry: str | None = None,
     ignore_prompts: bool = False,
+    loopback: bool = False,
 ) -> Grades:
     """Grade each of `programs`, or each student in a class's `download`, or with neither the jury's own.
 
@@ -51,6 +53,7 @@ def grade(
         entry=entry,
         stop_at_first_failure=stop_at_first_failure,
         ignore_prompts=ignore_prompts,
+        loopback=loopback,
     )
     given = [programs] if isinstance(programs, str | os.PathLike) else programs
     with borrowed(runner) as backend, hand_ins(backend, problem, given, download, projects=projects) as found:
@@ -98,7 +101,7 @@ def grade_all(
     progress: Progress | None,
 ) -> Grades:
     """Grade everything that was found, after measuring the time limit if the problem has none."""
-    problem, known = _timed(backend, problem)
+    problem, known = _timed(backend, problem, options.loopback)
     known = known if options == Options() and found[0].jury else {}
     grader = Grader(backend, problem, options)
     results: list[Grade] = []
@@ -107,15 +110,21 @@ def grade_all(
             results.append(known.get(hand_in.program) or next(graded))
             if progress:
                 progress(len(results), len(found))
-    return Grades(grader.problem, tuple(results), (*grader.problem.warnings, *warnings))
+    return Grades(grader.problem, tuple(results), (*grader.problem.warnings, *warnings, *_forgeable(results)))
 
 
-def _timed(backend: Backend, problem: Problem) -> tuple[Problem, dict[str, Grade]]:
+def _forgeable(results: Sequence[Grade]) -> list[str]:
+    names = {each.name for result in results for each in result.cases if each.case.tests == "inline"}
+    warning = "ran in one process with the students' code, where a determined student could forge a result"
+    return [f"{listed(names)} {warning}"] if names else []
+
+
+def _timed(backend: Backend, problem: Problem, loopback: bool) -> tuple[Problem, dict[str, Grade]]:
     """`problem` with the time limit that its format works out, and the jury's grades that it came from."""
     if problem.timing is None:
         return problem, {}
     ample = replace(problem.limits, cpu_seconds=_MEASURING_CPU_SECONDS, wall_seconds=None)
-    grader = Grader(backend, replace(problem, limits=ample), Options())
+    grader = Grader(backend, replace(problem, limits=ample), Options(loopback=loopback))
     with closing(grader.grade(from_jury(each) for each in problem.jury if each.sets_time_limit)) as graded:
         measured = {result.program: result for result in graded if result.agrees}
     if not measured:

@@ -16,7 +16,9 @@ class Backend(Protocol):
 
     def language_of(self, filename: str) -> str: ...
 
-    def compile(self, source: bytes, *, language: str, files: Mapping[str, bytes] = ...) -> Any: ...
+    def compile(
+        self, source: bytes, *, language: str, files: Mapping[str, bytes] = ..., sources: Sequence[str] = ...
+    ) -> Any: ...
 
     def submit(
         self,
@@ -26,6 +28,8 @@ class Backend(Protocol):
         language: str = ...,
         limits: Limits | None = ...,
         files: Mapping[str, bytes] = ...,
+        sources: Sequence[str] = ...,
+        loopback: bool = ...,
         collect: Sequence[str] = ...,
         stop_when: Callable[[int, Case], bool] | None = ...,
     ) -> Future[Report]: ...

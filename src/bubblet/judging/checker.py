@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from bubblet.judging.backend import Backend
 from bubblet.judging.comparison import failed, one_line
@@ -17,7 +17,7 @@ from bubblet.judging.harness import inside_source
 from bubblet.model import Case, Input, Limits, Outcome, Verdict
 from bubblet.model.comparison import parse_number
 from bubblet.model.errors import InputError, LanguageError, SandboxError
-from bubblet.projects.entry import find_project
+from bubblet.projects.entry import Project, find_project
 from bubblet.projects.sources import HEADERS, extension
 
 Convention = Literal["kattis", "testlib"]
@@ -69,23 +69,24 @@ class Checker:
             files = {
                 f.relative_to(path).as_posix(): read_bytes(f) for f in files_under(path, follow_links=True)
             }
-            paths = _sources(path, files)
-            path, source = path / paths[0], files.pop(paths[0])
+            project = _project(path, files)
+            path, built = path / project.entry, project.arguments()
+            source, files, sources = built["source"], built["files"], built.get("sources", ())
         else:
-            source, paths = read_bytes(path), (path.name,)
+            source, sources = read_bytes(path), ()
             files = {f.name: read_bytes(f) for f in path.parent.glob("*.h*") if f.suffix in HEADERS}
         detected: Convention = "testlib" if re.search(rb'include\s*["<]testlib\.h', source) else "kattis"
-        return cls(str(path), source, convention or detected, files, paths if len(paths) > 1 else ())
+        return cls(str(path), source, convention or detected, files, sources)
 
 
-def _sources(folder: Path, files: Mapping[str, bytes]) -> tuple[str, ...]:
+def _project(folder: Path, files: Mapping[str, bytes]) -> Project:
     def language_of(path: str) -> str:
         if extension(path) in _NOT_SOURCES:
             raise LanguageError(f"{path} is not a source file")
         return extension(path)
 
     try:
-        return find_project(files, language_of).sources
+        return find_project(files, language_of)
     except InputError as error:
         problem = str(error).replace("name one with --entry", "name one main")
         raise InputError(f"{folder} must hold one checker: {problem}") from error
@@ -124,13 +125,20 @@ class CompiledChecker:
             source = checker.source
             if self._language == "python" and checker.convention == "kattis":
                 source = f"{inside_source('feedback')}\nrun_checker({source!r})\n".encode()
-            several: dict[str, Any] = {"sources": checker.sources} if checker.sources else {}
-            self.program = runner.compile(source, language=self._language, files=checker.files, **several)
+            self.program = runner.compile(
+                source, language=self._language, files=checker.files, sources=checker.sources
+            )
         except LanguageError as error:
             raise LanguageError(f"cannot run the checker {checker.name}: {error}") from error
         if (built := self.program.compile) and built.outcome != Outcome.OK:
             messages = (built.stderr or built.stdout)[:2000].decode(errors="replace")
             raise CheckerError(f"the checker {checker.name} does not compile:\n{messages}")
+
+    @property
+    def passing_statuses(self) -> tuple[int, ...]:
+        """The exit statuses that may earn points."""
+        convention = self.checker.convention
+        return (_STATUSES[convention][0], *([_TESTLIB_POINTS] if convention == "testlib" else []))
 
     def submit(self, checks: Sequence[Check]) -> Future[list[str | None]]:
         """For each check, None if the output is right, or else the message. Raises `CheckerError`."""
@@ -172,7 +180,7 @@ class CompiledChecker:
         if status in rejects and not (status == 1 and _UNCAUGHT.search(case.stderr)):
             return Ruling(Verdict.WRONG_ANSWER, message or "the checker rejected the output")
         points = re.match(rb"points (\S+)", case.stderr)
-        if status == _TESTLIB_POINTS and points and (score := parse_number(points[1])) is not None:
+        if status in self.passing_statuses and points and (score := parse_number(points[1])) is not None:
             return Ruling(Verdict.WRONG_ANSWER, message, score)  # a problem that is worth no more accepts it
         what = "exit status 0" if case.outcome == Outcome.OK else failed(case).detail
         rule = f"a {convention} checker exits with {accepts} to accept, {rejects[0]} to reject"

@@ -27,7 +27,7 @@ def did_not_parse(case: Case) -> bool:
 def with_syntax_errors(report: Report) -> Report:
     """`report`, or for a Python script that does not parse, the report of a compile error."""
     ran = any(case.outcome == Outcome.OK for case in report.cases)  # then the message was the program's own
-    if report.language != "python" or ran or not did_not_parse(report.cases[0]):
+    if report.language not in ("python", "pypy") or ran or not did_not_parse(report.cases[0]):
         return report
     compiler = replace(report.cases[0], outcome=Outcome.COMPILE_ERROR)
     return replace(report, compile=compiler, cases=(Case(Outcome.COMPILE_ERROR),) * len(report.cases))

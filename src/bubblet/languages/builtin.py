@@ -2,15 +2,29 @@
 
 In a command, `{source}` is the program's file, `{main}` its entry point, `{memory_mib}` the memory limit,
 and `{half_mib}`, `{eighth_mib}` and `{ample_mib}` are a half, an eighth, and a gibibyte more than that.
+In a project, a compiler's `{source}` is every source, and `{includes}` the options that find its headers.
 A compiler writes into `out/`, which is all that a case gets from it.
 """
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 _GIB = 1 << 30
 _HEADERS = ("/usr/include", "/usr/libexec")
 _SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0"}  # the leak checker needs ptrace
+_JDK_FOLDERS = ("conf", "release", "/etc/java-*-openjdk", "/etc/java", "/etc/crypto-policies")
+# The heap may outgrow the limit, so that the kernel and not the JVM is what stops it. It starts at half the
+# limit and grows only for live data, so garbage alone never gets it there.
+_JVM = """java -Xms{half_mib}m -Xmn{eighth_mib}m -Xmx{ample_mib}m -XX:MinHeapFreeRatio=5 -Xss256m
+    -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8"""
+_NODE = "node --stack-size=65500 --max-old-space-size={memory_mib}"
+# Node's own types are a package that few hosts have, so the errors about not knowing them are forgiven.
+# Status 2 says that tsc found errors and wrote its output anyway.
+_TSC = """said=$(tsc "$@"); status=$?
+    said=$(printf %s "$said" | grep -vE 'error TS(2307|2503|2580|2591):')
+    [ $status = 0 ] || [ "$status$said" = 2 ] || { echo "$said" >&2; exit 1; }"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +38,7 @@ class Language:
     compile: tuple[str, ...] = ()
     source: str = ""
     locate: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     reserved_bytes: int = 256 << 20
@@ -56,7 +71,7 @@ BUILT_IN = (
     Language(
         name="c",
         extensions=(".c",),
-        compile=_words("gcc -O2 -std=gnu17 -pipe -pthread -o out/main {source} -lm"),
+        compile=_words("gcc -O2 -std=gnu17 -pipe -pthread {includes} -o out/main {source} -lm"),
         run=("out/main",),
         folders=_HEADERS,
         environment=_SANITIZERS,
@@ -66,7 +81,7 @@ BUILT_IN = (
     Language(
         name="cpp",
         extensions=(".cpp", ".cc", ".cxx", ".c++"),
-        compile=_words("g++ -O2 -std=gnu++20 -pipe -pthread -o out/main {source}"),
+        compile=_words("g++ -O2 -std=gnu++20 -pipe -pthread {includes} -o out/main {source}"),
         run=("out/main",),
         folders=_HEADERS,
         environment=_SANITIZERS,
@@ -80,14 +95,8 @@ BUILT_IN = (
             """javac -encoding UTF-8 -proc:none -d out -J-Xmx1g -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1
             -J-XX:-UsePerfData {source}"""
         ),
-        # The heap may outgrow the limit, so that the kernel and not the JVM is what stops it. It starts at
-        # half the limit and grows only for live data, so garbage alone never gets it there.
-        run=_words(
-            """java -Xms{half_mib}m -Xmn{eighth_mib}m -Xmx{ample_mib}m -XX:MinHeapFreeRatio=5 -Xss256m
-            -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8
-            -cp out {main}"""
-        ),
-        folders=("conf", "release", "/etc/java-*-openjdk", "/etc/java", "/etc/crypto-policies"),
+        run=_words(f"{_JVM} -cp out {{main}}"),
+        folders=_JDK_FOLDERS,
         reserved_bytes=8 * _GIB,
         self_test="""public class Sum { public static void main(String[] words) {
             var in = new java.util.Scanner(System.in);
@@ -96,7 +105,7 @@ BUILT_IN = (
     Language(
         name="javascript",
         extensions=(".js", ".cjs"),
-        run=_words("node --stack-size=65500 --max-old-space-size={memory_mib} {source}"),
+        run=_words(f"{_NODE} {{source}}"),
         locate=("node", "-p", "path.dirname(path.dirname(process.execPath))"),
         folders=("/usr/share/nodejs",),
         environment={"OPENSSL_CONF": "/dev/null"},
@@ -133,4 +142,144 @@ BUILT_IN = (
         self_test="""package main; import "fmt"
             func main() { var a, b int; fmt.Scan(&a, &b); fmt.Println(a + b) }""",
     ),
+    Language(
+        name="csharp",
+        extensions=(".cs",),
+        compile=_words("mcs -optimize+ -codepage:utf8 -r:System.Numerics -out:out/main.exe {source}"),
+        run=_words("mono out/main.exe"),
+        folders=("etc/mono", "/etc/mono/config", "/etc/mono/4.5"),
+        environment={"MONO_DEBUG": "no-gdb-backtrace", "MONO_DISABLE_SHARED_AREA": "1"},
+        reserved_bytes=4 * _GIB,
+        self_test="""using System; using System.Linq;
+            class Sum { static void Main() =>
+                Console.WriteLine(Console.ReadLine().Split().Sum(int.Parse)); }""",
+    ),
+    Language(
+        name="kotlin",
+        extensions=(".kt",),
+        compile=_words("kotlinc -nowarn -include-runtime -d out/main.jar {source}"),
+        run=_words(f"{_JVM} -jar out/main.jar"),
+        folders=("build.txt", *_JDK_FOLDERS),
+        environment={"JAVA_OPTS": "-Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData"},
+        reserved_bytes=8 * _GIB,
+        self_test='fun main() = println(readLine()!!.split(" ").map { it.toInt() }.sum())',
+    ),
+    Language(
+        name="haskell",
+        extensions=(".hs",),
+        compile=_words("ghc -O2 -v0 -outputdir .objects -o out/main {source}"),
+        run=("out/main",),
+        folders=("/var/lib/ghc", *_HEADERS),
+        reserved_bytes=8 * _GIB,
+        self_test="main = interact (show . sum . map read . words)",
+    ),
+    Language(
+        name="ocaml",
+        extensions=(".ml",),
+        compile=_words("ocamlopt -w -a -inline 100 -I +str str.cmxa -o out/main {source}"),
+        run=("out/main",),
+        folders=("/usr/libexec",),
+        reserved_bytes=2 * _GIB,
+        self_test='let () = Scanf.scanf " %d %d" (fun a b -> print_int (a + b))',
+    ),
+    Language(
+        name="pascal",
+        extensions=(".pas", ".pp"),
+        compile=_words("fpc -O2 -l- -v0e -FU. -oout/main {source}"),
+        run=("out/main",),
+        folders=("/etc/fpc*.cfg",),
+        self_test="var a, b: longint; begin readln(a, b); writeln(a + b) end.",
+    ),
+    Language(
+        name="ruby",
+        extensions=(".rb",),
+        run=_words("ruby {source}"),
+        locate=("ruby", "--disable-gems", "-rrbconfig", "-e", "print RbConfig::CONFIG['prefix']"),
+        folders=("/usr/share/rubygems-integration",),
+        environment={"RUBY_THREAD_VM_STACK_SIZE": str(64 << 20)},
+        reserved_bytes=_GIB,
+        self_test="puts gets.split.sum(&:to_i)",
+    ),
+    Language(
+        name="php",
+        extensions=(".php",),
+        run=_words("php -d memory_limit=-1 -d display_errors=stderr {source}"),
+        folders=(
+            "/etc/php/*/cli/conf.d",
+            "/etc/php/*/mods-available",
+        ),  # not php.ini, which may hold passwords
+        self_test='<?php fscanf(STDIN, "%d %d", $a, $b); echo $a + $b;',
+    ),
+    Language(
+        name="perl",
+        extensions=(".pl",),
+        run=_words("perl {source}"),
+        folders=("/usr/share/perl", "/usr/share/perl5"),
+        self_test='my ($a, $b) = split " ", <STDIN>; print $a + $b',
+    ),
+    Language(
+        name="lua",
+        extensions=(".lua",),
+        run=_words("lua {source}"),
+        self_test='print(io.read("*n") + io.read("*n"))',
+    ),
+    Language(
+        name="typescript",
+        extensions=(".ts",),
+        needs=("tsc",),
+        compile=(
+            *("sh", "-c", _TSC, "sh"),
+            *_words(
+                """--target es2021 --module commonjs --moduleDetection force --strict false --skipLibCheck
+                --esModuleInterop --pretty false --rootDir . --outDir out {source}"""
+            ),
+        ),
+        run=_words(f"{_NODE} out/{{main}}.js"),
+        folders=("/usr/share/nodejs",),
+        environment={"OPENSSL_CONF": "/dev/null"},
+        reserved_bytes=4 * _GIB,
+        self_test="""import { readFileSync } from "fs";
+            const [a, b]: number[] = readFileSync(0, "utf8").split(" ").map(Number); console.log(a + b)""",
+    ),
+    Language(
+        name="pypy",
+        extensions=(),  # .py stays CPython's
+        source="main.py",
+        run=_words("pypy3 {source}"),
+        # Without a size for its nursery it reads /proc/cpuinfo, and complains when it cannot.
+        environment={"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "PYPY_GC_NURSERY": "4MB"},
+        self_test="print(sum(map(int, input().split())))",
+    ),
 )
+
+
+class Dialect(NamedTuple):
+    """A language with other options. They take the place of the words that match `replaces`."""
+
+    compile: tuple[str, ...] = ()
+    run: tuple[str, ...] = ()
+    replaces: str = ""
+
+    def of(self, language: Language, name: str) -> Language:
+        def changed(command: tuple[str, ...], options: tuple[str, ...]) -> tuple[str, ...]:
+            kept = (word for word in command[1:] if not re.fullmatch(self.replaces, word))
+            return (command[0], *options, *kept) if command and options else command
+
+        commands = changed(language.compile, self.compile), changed(language.run, self.run)
+        return replace(language, name=name, compile=commands[0], run=commands[1])
+
+
+DIALECTS = {
+    **{
+        f"cpp:{family}++{year}": Dialect((f"-std={family}++{year}",), replaces="-std=.*")
+        for family in ("gnu", "c")
+        for year in (14, 17, 20)
+    },
+    **{  # as rustc builds when it is given no options
+        f"rust:{year}": Dialect(
+            _words(f"--edition {year} -C overflow-checks=on"), replaces=r"--edition.*|20\d\d"
+        )
+        for year in (2015, 2018, 2021)
+    },
+    "java:assertions": Dialect(run=("-ea",)),
+}

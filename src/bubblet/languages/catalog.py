@@ -6,7 +6,7 @@ from bubblet.engine.opening import Engine, open_engine
 from bubblet.engine.policy import profiles
 from bubblet.engine.policy.jobs import Enclosure, Job
 from bubblet.engine.policy.policy import Policy
-from bubblet.languages.builtin import BUILT_IN
+from bubblet.languages.builtin import BUILT_IN, DIALECTS, Language
 from bubblet.languages.programs import case_job, prepare
 from bubblet.languages.toolchains import Toolchain, find_python, find_toolchain
 from bubblet.model import Limits
@@ -36,17 +36,30 @@ class Catalog:
     def toolchain(self, policy: Policy, name: str) -> Toolchain:
         """The language's toolchain, or a LanguageError that says why it cannot run here."""
         if (policy, name) not in self._found:
-            if name not in self.declared:
-                raise LanguageError(f"unknown language {name!r}; choose from {', '.join(self.declared)}")
+            language = self._language(name)
             if name != "python" and policy.profile.counting is profiles.ONE_THREAD:
                 raise LanguageError(
                     f"{name} needs processes, threads or files, which the {policy.profile.name} profile "
                     "cannot bound; `bubblet audit` says what would unlock it"
                 )
-            toolchain = self.python if name == "python" else find_toolchain(self.declared[name])
+            toolchain = self.python if name == "python" else find_toolchain(language)
             policy.check(toolchain.runtime)
             self._found.setdefault((policy, name), toolchain._replace(warm=toolchain.warm and policy.warm))
         return self._found[policy, name]
+
+    def dialects(self, policy: Policy) -> list[str]:
+        """The dialects of the languages that can run here."""
+        usable = self.usable(policy)
+        return [name for name in DIALECTS if isinstance(usable[name.partition(":")[0]], Toolchain)]
+
+    def _language(self, name: str) -> Language:
+        base = name.partition(":")[0]
+        if name in self.declared:
+            return self.declared[name]
+        if name in DIALECTS:
+            return DIALECTS[name].of(self.declared[base], name)
+        choices = [dialect for dialect in DIALECTS if dialect.startswith(f"{base}:")] or self.declared
+        raise LanguageError(f"unknown language {name!r}; choose from {', '.join(choices)}")
 
     def usable(self, policy: Policy) -> dict[str, Toolchain | str]:
         """Each language with its toolchain, or with the reason why it cannot run here."""

@@ -12,6 +12,7 @@ from bubblet.model.text import parse_size
 
 _VERSION = 1
 _LARGEST_BYTES = 1 << 20
+_FIRST_LANGUAGES = ("python", "c", "cpp", "java", "javascript", "bash", "rust", "go")
 _REQUIRED = ("extensions", "run", "self_test")
 
 
@@ -41,8 +42,10 @@ def _language(name: str, table: Any, known: Language | None) -> Language:
             values[key.lower()] = reader(value)
         except ValueError as error:
             raise InputError(f"{name}.{key}: {error}") from error
-    language = {**(vars(known) if known else {}), **values}
-    if missing := [key for key in _REQUIRED if not language.get(key)]:
+    # Before a language was built in, operators declared it whole. Such a table takes nothing from ours.
+    if name not in _FIRST_LANGUAGES and all(key in values for key in _REQUIRED):
+        known = None
+    if missing := [key for key in _REQUIRED if not values.get(key, known)]:
         raise InputError(f"[{name}] needs the field {missing[0]}")
     return replace(known, **values) if known else Language(name=name, **values)
 
@@ -77,6 +80,7 @@ _FIELDS = {
     "compile": _command,
     "run": _command,
     "locate": _command,
+    "needs": _texts,
     "folders": _texts,
     "environment": lambda value: {k: _text(v) for k, v in _expect(dict, "a table", value).items()},
     "reserved_bytes": lambda value: parse_size(str(value)),

@@ -27,7 +27,7 @@ def source_name(source: bytes, default: str) -> str:
 
 def main_class(artifacts: Mapping[str, bytes], source: str) -> str:
     """The class with a `main`, preferring the one that the source file is named after, then `Main`."""
-    stem = source.removesuffix(".java")
+    stem = source.rpartition("/")[2].removesuffix(".java")
     names = [
         path.removeprefix("out/").removesuffix(".class").replace("/", ".")
         for path, content in artifacts.items()

@@ -27,27 +27,38 @@ _COMMON = (
 _IMPORT = re.compile(rb"\b(?:import|from)[ \t]+([\w., \t]{1,200})")
 
 
-def prepare(toolchain: Toolchain, source: str | bytes, files: Mapping[str, bytes] = {}) -> Program:
-    """The source as a program that is not yet compiled. `files` have been checked."""
-    language = toolchain.language
-    content = as_bytes(source, "the source", LARGEST_SOURCE_BYTES).removeprefix(b"\xef\xbb\xbf")
-    if language.unix_newlines:
-        content = content.replace(b"\r\n", b"\n")
-    name = language.source_name
-    if name.endswith(".java"):
-        name = java.source_name(content, name)
-    name = _free_name(name, files)
-    planted = {**files, name: content}
-    if files:
+def prepare(
+    toolchain: Toolchain, source: str | bytes, files: Mapping[str, bytes] = {}, sources: Sequence[str] = ()
+) -> Program:
+    """The source as a program that is not yet compiled. `files` and `sources` have been checked."""
+    language, planted = toolchain.language, dict(files)
+
+    def plant(path: str, content: bytes) -> str:
+        content = content.removeprefix(b"\xef\xbb\xbf")
+        if language.unix_newlines:
+            content = content.replace(b"\r\n", b"\n")
+        if path.endswith(".java"):
+            folder, slash, name = path.rpartition("/")
+            demanded = folder + slash + java.source_name(content, name)
+            path = path if sources and demanded in planted else demanded
+        planted[path := _free_name(path, planted)] = content
+        return path
+
+    name = plant(
+        sources[0] if sources else language.source_name, as_bytes(source, "the source", LARGEST_SOURCE_BYTES)
+    )
+    others = [plant(path, planted.pop(path)) for path in sources[1:]]
+    if files or sources:
         folders_of([*planted, *(["out/main"] if language.compile else [])])
-    preload = _preload(content, planted) if language.name == "python" else ()
-    return Program(language.name, None, name, planted, name.rpartition(".")[0], preload)
+    preload = _preload(planted[name], planted) if language.name == "python" else ()
+    paths = (name, *others) if sources else ()
+    return Program(language.name, None, name, planted, name.rpartition(".")[0], preload, paths)
 
 
 def making_room(program: Program, extras: Sequence[Mapping[str, object]]) -> Program:
     """`program`, such that each of `extras` can be planted beside it. Raises InputError if none can be."""
     name = program._source_name
-    if name in program._files and any(name in files for files in extras):
+    if name in program._files and not program._sources and any(name in files for files in extras):
         others = {path: content for path, content in program._files.items() if path != name}
         free = _free_name(name, {*others, *(path for files in extras for path in files)})
         program = replace(program, _source_name=free, _files={**others, free: program._files[name]})
@@ -73,7 +84,9 @@ def compile_job(toolchain: Toolchain, program: Program, memory_budget_bytes: int
     if not command or program.compile:
         return None
     limits = replace(COMPILE_LIMITS, memory_bytes=min(COMPILE_LIMITS.memory_bytes, memory_budget_bytes))
-    argv = _command(toolchain, program, command, program._source_name, limits)
+    # A compiler would take a name such as -x.c or @x.c for an option.
+    paths = [path if path[0].isalnum() else f"./{path}" for path in program._sources]
+    argv = _command(toolchain, program, command, paths or [program._source_name], limits)
     folders = tuple(folders_of([*program._files, "out/main"]))
     return Job(Template(toolchain.runtime), argv, program._files, limits, folders=folders)
 
@@ -92,7 +105,8 @@ def compiled(toolchain: Toolchain, program: Program, case: Case) -> Program:
         )
     if case.outcome == Outcome.RUNTIME_ERROR:
         case = replace(case, outcome=Outcome.COMPILE_ERROR)
-    files = {path: content for path, content in program._files.items() if path != name} | dict(artifacts)
+    sources = {name, *program._sources}
+    files = {path: c for path, c in program._files.items() if path not in sources} | dict(artifacts)
     main = java.main_class(artifacts, name) if name.endswith(".java") else program._main
     return replace(program, compile=replace(case, files={}), _files=files, _main=main)
 
@@ -109,8 +123,9 @@ def case_job(
 ) -> Job:
     """The job that runs `program`."""
     template, files = Template(toolchain.runtime, loopback=loopback), program._files
-    argv = _command(toolchain, program, toolchain.language.run, "{folder}/" + program._source_name, limits)
-    if warm := toolchain.warm and not cold:
+    argv = _command(toolchain, program, toolchain.language.run, ["{folder}/" + program._source_name], limits)
+    # A warm interpreter imports from the top of the working folder, and Python from the script's own.
+    if warm := toolchain.warm and not cold and "/" not in program._source_name:
         template = Template(toolchain.runtime, argv[0], program._preload, tuple(modules.items()), loopback)
     else:
         files = {**files, **checked_files({f"{name}.py": source for name, source in modules.items()})}
@@ -140,13 +155,25 @@ def with_input(job: Job, item: bytes | Input) -> tuple[Job, bytes]:
 
 
 def _command(
-    toolchain: Toolchain, program: Program, words: tuple[str, ...], source: str, limits: Limits
+    toolchain: Toolchain, program: Program, words: tuple[str, ...], sources: Sequence[str], limits: Limits
 ) -> tuple[str, ...]:
     mib = limits.memory_bytes // MIB
-    values = {"source": source, "main": program._main, "memory_mib": mib, "ample_mib": mib + 1024}
+    values = {"source": sources[0], "main": program._main, "memory_mib": mib, "ample_mib": mib + 1024}
     values |= {"half_mib": mib // 2, "eighth_mib": max(mib // 8, 1)}
-    first = toolchain.programs.get(words[0], words[0])
-    return (first, *(re.sub(r"\{(\w+)\}", lambda m: str(values.get(m[1], m[0])), word) for word in words[1:]))
+    argv = [toolchain.programs.get(words[0], words[0])]
+    for word in words[1:]:
+        if word in ("{source}", "{includes}"):
+            argv += sources if word == "{source}" else _include_options(program)
+        else:
+            argv.append(re.sub(r"\{(\w+)\}", lambda match: str(values.get(match[1], match[0])), word))
+    return tuple(argv)
+
+
+def _include_options(program: Program) -> list[str]:
+    """A project's headers are found wherever they lie, but never in place of one in angle brackets."""
+    headers = [path for path in program._files if path.endswith((".h", ".hh", ".hpp", ".hxx"))]
+    folders = [".", *(f"./{folder}" for folder in folders_of(headers))] if program._sources else []
+    return [option + folder for folder in folders for option in ("-iquote", "-idirafter")]
 
 
 def _preload(source: bytes, files: Mapping[str, bytes]) -> tuple[str, ...]:

@@ -54,7 +54,7 @@ def find_toolchain(language: Language) -> Toolchain:
     """Find the programs on the operator's PATH, looking through a version manager's shims."""
     home = _ask(language, language.locate).strip() if language.locate else None
     paths, programs = dict(SYSTEM), {}
-    for name in (command[0] for command in (language.compile, language.run) if command):
+    for name in (*language.needs, *language.compile[:1], language.run[0]):
         if name.startswith("out/"):
             continue
         found = _which(language, os.path.join(home, "bin", name) if home else name)

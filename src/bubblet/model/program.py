@@ -16,3 +16,4 @@ class Program:
     _files: Mapping[str, bytes] = field(repr=False)
     _main: str = field(default="", repr=False)
     _preload: tuple[str, ...] = field(default=(), repr=False)
+    _sources: tuple[str, ...] = field(default=(), repr=False)  # of a project, whose files keep their names

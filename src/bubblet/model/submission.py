@@ -37,6 +37,7 @@ class Submission:
     cold: bool = False
     loopback: bool = False
     files: Mapping[str, bytes] = field(default_factory=dict)
+    sources: tuple[str, ...] = ()  # of a project: the path for `source`, then the `files` compiled with it
     collect: tuple[str, ...] = ()
     expected: tuple[bytes, ...] | None = None
     comparison: Comparison | None = None
@@ -53,6 +54,7 @@ class Submission:
         cold: bool = False,
         loopback: bool = False,
         files: Mapping[str, str | bytes] = {},
+        sources: Iterable[str] = (),
         collect: Iterable[str] = (),
         expected: Iterable[str | bytes] | None = None,
         comparison: Comparison | None = None,
@@ -61,6 +63,7 @@ class Submission:
         """Check what a caller gave. Raises InputError."""
         if isinstance(collect, str):
             raise InputError("collect must be a list of paths")
+        planted = checked_files(files)
         return cls(
             source=as_bytes(source, "the source", LARGEST_SOURCE_BYTES),
             language=language,
@@ -68,7 +71,8 @@ class Submission:
             limits=limits,
             cold=cold,
             loopback=loopback,
-            files=checked_files(files),
+            files=planted,
+            sources=_checked_sources(sources, planted),
             collect=tuple(map(relative_path, collect)),
             expected=None if expected is None else tuple(as_bytes(item, "an answer") for item in expected),
             comparison=comparison,
@@ -90,6 +94,7 @@ class Submission:
             "comparison": self.comparison and asdict(self.comparison),
             "tests": self.tests and asdict(self.tests),
             **({"loopback": True} if self.loopback else {}),
+            **({"sources": list(self.sources)} if self.sources else {}),
         }
 
     def encode(self) -> bytes:
@@ -112,6 +117,7 @@ class Submission:
             cold=document["cold"],
             loopback=document.get("loopback", False),
             files=_unpack_files(document["files"]),
+            sources=document.get("sources", ()),
             collect=document["collect"],
             expected=expected and [_unpack(answer) for answer in expected],
             comparison=comparison and Comparison(**comparison),
@@ -126,6 +132,17 @@ def _counted(inputs: Iterable[str | bytes | Input]) -> Iterable[str | bytes | In
     if len(counted) > MOST_CASES:
         raise InputError(f"a submission may have at most {MOST_CASES:,} cases")
     return counted
+
+
+def _checked_sources(sources: Iterable[str], files: Mapping[str, bytes]) -> tuple[str, ...]:
+    if isinstance(sources, str):
+        raise InputError("sources must be a list of paths")
+    paths = tuple(dict.fromkeys(map(relative_path, sources)))
+    if paths and paths[0] in files:
+        raise InputError(f"{paths[0]!r} is the path of the source itself, so it cannot be among the files")
+    if missing := [path for path in paths[1:] if path not in files]:
+        raise InputError(f"the source {missing[0]!r} is not among the files")
+    return paths
 
 
 def _checked_input(item: str | bytes | Input) -> bytes | Input:

@@ -134,8 +134,6 @@ def _languages(files: Mapping[str, bytes], language_of: LanguageOf, wanted: str 
         return {path: name for path, name in found.items() if in_a_family(path)} or found
     if not files:
         raise InputError("there are no files in it")
-    if len(files) == 1:
-        language_of(next(iter(files)))  # for its message, which lists the extensions
     raise InputError(f"there is no source file among {listed(files)}")
 
 
@@ -193,7 +191,11 @@ def _compiled_with(first: Source, sources: list[Source], files: Mapping[str, byt
         headers = [Source(path, files[path]) for path in files if extension(path) in HEADERS]
         pasted = {name for source in (first, *parts, *headers) for name in source.includes}
         parts = [source for source in parts if posixpath.basename(source.path) not in pasted]
-    elif first.family.name != "go":  # a class may have a main of its own, and still be needed
+    elif first.family.name == "go":  # a folder is a package
+        parts = [
+            source for source in parts if posixpath.dirname(source.path) == posixpath.dirname(first.path)
+        ]
+    else:  # a class may have a main of its own, and still be needed
         used = {word for source in (first, *parts) for word in source.uses}
         waiting = {stem(s.path): s for s in others if s.starts and stem(s.path) != stem(first.path)}
         while needed := [waiting.pop(name) for name in sorted(used & waiting.keys())]:

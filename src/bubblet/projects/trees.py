@@ -101,18 +101,23 @@ def listing(path: Path, keep: Collection[str] = ()) -> Iterator[list[Item]]:
 
 
 def read_project(path: Path) -> Tree:
-    """The project in a folder or an archive."""
+    """The project in a folder, an archive or one file."""
     if path.is_dir():
-        return read_tree(_list_folder(path, ()))
+        return read_tree(_list_folder(path, ()), name=path.resolve().name)
     with _unpacking(str(path)):
         return read_tree([Item((path.name,), path.stat().st_size, partial(open, path, "rb"))])
 
 
-def read_tree(items: Iterable[Item]) -> Tree:
-    """Read one project. An archive in it is unpacked where it lies, and wrapping folders are dropped."""
+def read_tree(items: Iterable[Item], name: str = "") -> Tree:
+    """Read one project. An archive in it is unpacked where it lies, and wrapping folders are dropped.
+
+    `name` is that of the folder which holds the items, in case it is a Python package.
+    """
     reader = _Reader()
     reader.add(items, depth=0)
     files = reader.tree.files
+    if name.isidentifier() and "__init__.py" in files:
+        files = {f"{name}/{path}": content for path, content in files.items()}
     folders_of(files)
     wrapper = os.path.commonpath([os.path.dirname(path) for path in files] or [""])
     while f"{wrapper}/__init__.py" in files:  # a Python package is known by its folder's name

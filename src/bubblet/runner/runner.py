@@ -104,6 +104,7 @@ class Runner:
         stop_when: Callable[[int, Case], bool] | None = None,
         group: str = "",
         loopback: bool = False,
+        sources: Sequence[str] = (),
         _modules: Mapping[str, str] = {},  # our own source, which programs can import
     ) -> Future[Report]:
         """Queue a program to run once on each input. Cancelling the future kills it, even once started.
@@ -112,12 +113,13 @@ class Runner:
         and the paths in `collect` are read from it into `Case.files`.
         Once `stop_when(index, case)` is true, later cases are skipped. Slots are shared evenly between
         groups, and within one `group` submissions start in order. With `loopback`, each case has a network of
-        its own that holds only localhost.
+        its own that holds only localhost. For a project, `sources` is the path that `source` is to have,
+        followed by those of the `files` that are compiled with it.
         """
         program = source if isinstance(source, Program) else None
         if program and not program._source_name:
             raise InputError("this program was compiled by a Client; give a Runner its source")
-        if program and files:
+        if program and (files or sources):
             raise InputError("a compiled program has its files already; give further ones in each Input")
         submission = Submission.parse(
             b"" if isinstance(source, Program) else source,
@@ -127,6 +129,7 @@ class Runner:
             cold=cold,
             loopback=loopback,
             files=files,
+            sources=sources,
             collect=collect,
         )
         return self._queue(self._batch(submission, program, stop_when, _modules).work, group)
@@ -144,6 +147,7 @@ class Runner:
         stop_when: Callable[[int, Case], bool] | None = None,
         group: str = "",
         loopback: bool = False,
+        sources: Sequence[str] = (),
     ) -> Report:
         """`submit`, and wait for the report."""
         future = self.submit(
@@ -157,14 +161,20 @@ class Runner:
             stop_when=stop_when,
             group=group,
             loopback=loopback,
+            sources=sources,
         )
         return _result(future)
 
     def compile(
-        self, source: str | bytes, *, language: str = "python", files: Mapping[str, str | bytes] = {}
+        self,
+        source: str | bytes,
+        *,
+        language: str = "python",
+        files: Mapping[str, str | bytes] = {},
+        sources: Sequence[str] = (),
     ) -> Program:
         """Compile now, for several later calls of `run` or `submit` to share."""
-        batch = self._batch(Submission.parse(source, (), language=language, files=files))
+        batch = self._batch(Submission.parse(source, (), language=language, files=files, sources=sources))
         _result(self._queue(batch.work, ""))
         return batch.program
 
@@ -247,6 +257,10 @@ class Runner:
     def _toolchain(self, language: str) -> Toolchain:
         return self._catalog.toolchain(self._engine.policy, language)
 
+    def _dialects(self) -> list[str]:
+        """The full names of the dialects that can run here, such as `cpp:gnu++14`."""
+        return self._catalog.dialects(self._engine.policy)
+
     def _started(self) -> dict[str, int]:
         """For each group, how many of its unfinished submissions have had a slot."""
         return self._scheduler.started()
@@ -267,7 +281,7 @@ class Runner:
         return Batch(
             submission,
             toolchain,
-            program or prepare(toolchain, submission.source, submission.files),
+            program or prepare(toolchain, submission.source, submission.files, submission.sources),
             limits,
             report=lambda compile, cases: Report(language, profile, compile, cases, digest),
             stop_when=stop_when,

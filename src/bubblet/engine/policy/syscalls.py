@@ -139,6 +139,11 @@ EVERYWHERE = (
         _calls("io_uring_setup io_uring_enter io_uring_register bpf userfaultfd open_by_handle_at"),
     ),
     Group(
+        "pretend",
+        "ask for the ordinary scheduling that it already has; Mono aborts if that fails",
+        _with("sched_setscheduler", 1, 0),
+    ),
+    Group(
         "EPERM",
         "administer the host",
         _calls(

@@ -10,7 +10,7 @@ from bubblet.grading.excerpts import around
 from bubblet.grading.grades import GradedCase
 from bubblet.grading.judges.judgement import Judgement, graded, ruled
 from bubblet.grading.problem import Problem, ProblemCase
-from bubblet.grading.prompts import prompt_pattern
+from bubblet.grading.prompts import prompt_pattern, without_prompts
 from bubblet.judging.backend import Backend
 from bubblet.judging.checker import Check, CompiledChecker, Ruling
 from bubblet.judging.comparison import answered, failed, find_difference
@@ -28,11 +28,14 @@ _Prompts = re.Pattern[bytes] | None
 class OutputJudge:
     """Runs a program on each case. The answers stay here, or go to the checker's own sandbox."""
 
-    def __init__(self, backend: Backend, problem: Problem, *, stop_early: bool, ignore_prompts: bool) -> None:
+    def __init__(
+        self, backend: Backend, problem: Problem, *, stop_early: bool, ignore_prompts: bool, loopback: bool
+    ) -> None:
         self._backend = backend
         self._problem = problem
         self._stop_early = stop_early
         self._ignore_prompts = ignore_prompts
+        self._loopback = loopback
         self._checker = problem.checker and CompiledChecker(backend, problem.checker)
         # Groups share cases, and the format lets a judge run each once.
         shares = problem.scoring is not None and not stop_early
@@ -52,6 +55,7 @@ class OutputJudge:
             **project.arguments(silent_input=self._ignore_prompts),
             inputs=self._inputs,
             limits=self._problem.limits,
+            loopback=self._loopback,
             collect=[self._problem.output_file] if self._problem.output_file else [],
             stop_when=partial(self._fails, prompts) if self._stop_early else None,
         )
@@ -97,12 +101,13 @@ class OutputJudge:
         case = self._with_output(case)
         output, hint = case.stdout, ""
         difference = find_difference(spec.answer, output, spec.comparison)
-        if difference and prompts and (bare := prompts.sub(b"", output)) != output:
+        for bare in without_prompts(prompts, case.stdout) if difference and prompts else ():
             remaining = find_difference(spec.answer, bare, spec.comparison)
-            if self._ignore_prompts:
+            if self._ignore_prompts and (remaining is None or output is case.stdout):
                 output, difference = bare, remaining
-            elif remaining is None:
+            if remaining is None:
                 hint = f" ({PROMPT_HINT})"
+                break
         if difference is None:
             return graded(spec, answered(case, None))
         context = (around(spec.answer, difference.expected_at), around(output, difference.actual_at))

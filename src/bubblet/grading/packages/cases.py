@@ -151,7 +151,11 @@ def input_warnings(cases: Sequence[ProblemCase]) -> list[str]:
         "Windows line endings (CRLF)": [case.name for case in cases if b"\r\n" in case.input],
         "a byte-order mark (BOM)": [case.name for case in cases if case.input.startswith(marks)],
     }
-    said = " and ".join(f"{trait} in {some_of(names)}" for trait, names in traits.items() if names)
+    said = " and ".join(
+        f"{trait} in case{'s' * (len(names) > 1)} {some_of(names)}"
+        for trait, names in traits.items()
+        if names
+    )
     advice = "programs get them as they are, so a right one may fail; save them as plain UTF-8 with LF"
     return [f"the inputs have {said}: {advice}"] if said else []
 

@@ -101,6 +101,7 @@ class RunRequest(Strict):
     cold: bool = False
     loopback: bool = False
     files: Files = {}
+    sources: Words = []
     collect: Words = []
 
 
@@ -126,9 +127,9 @@ def _require_consistency(request: RunRequest) -> None:
     others = (
         inputs != [""] or expected or request.cold or request.loopback or request.files or request.collect
     )
-    if request.tests and (others or request.language.strip().lower() != "python"):
+    if request.tests and (others or request.sources or request.language.strip().lower() != "python"):
         raise InputError(
-            "tests are for Python, and go without inputs, expected, cold, loopback, files and collect"
+            "tests are for Python, without inputs, expected, cold, loopback, files, sources and collect"
         )
 
 

@@ -1,0 +1,4 @@
+from stats import mean
+
+input()
+print(mean([int(word) for word in input().split()]))

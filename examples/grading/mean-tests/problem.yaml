@@ -1,0 +1,3 @@
+name: The function mean
+points:
+  test_fraction: 3

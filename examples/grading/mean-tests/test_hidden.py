@@ -1,0 +1,5 @@
+from stats import mean
+
+
+def test_negative():
+    assert mean([-3, -5]) == -4

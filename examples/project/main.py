@@ -1,0 +1,3 @@
+from maths import add
+
+print(add(*map(int, input().split())))
