@@ -5,13 +5,17 @@ JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
 LOWEST_TESTS ?= tests/service/test_client.py tests/service/test_connections.py tests/service/api/test_guard.py \
 	tests/release/test_commands.py tests/lab/observer/test_view.py tests/lab/analysis/test_command.py
 
-.PHONY: example test test-lowest lint bench
+.PHONY: example test test-languages test-lowest lint bench
 
 example: .venv/core
 	$(BIN)/bubblet run examples/sum/sum.py examples/sum/*.in
 
 test: .venv/test
 	$(BIN)/pytest -n $(JOBS) --dist worksteal
+
+# With the toolchains that are too large for CI: ghc, ocaml-nox, fp-compiler and Kotlin.
+test-languages: .venv/test
+	BUBBLET_TEST_LARGE_LANGUAGES=1 CI=true $(BIN)/pytest tests/running/test_languages.py
 
 # The tests that lean most on libraries, with each library at the lowest version that we allow.
 test-lowest: build/lowest/ready

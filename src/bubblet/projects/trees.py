@@ -105,7 +105,7 @@ def read_project(path: Path) -> Tree:
     if path.is_dir():
         return read_tree(_list_folder(path, ()), name=path.resolve().name)
     with _unpacking(str(path)):
-        return read_tree([Item((path.name,), path.stat().st_size, partial(open, path, "rb"))])
+        return read_tree([Item((path.name,), path.stat().st_size, partial(io.FileIO, path))])
 
 
 def read_tree(items: Iterable[Item], name: str = "") -> Tree:
@@ -209,7 +209,7 @@ def _list_folder(folder: Path, above: tuple[str, ...]) -> Iterator[Item]:
         if is_clutter(name):
             continue
         if stat.S_ISREG(status.st_mode):
-            yield Item(parts, status.st_size, partial(open, folder / name, "rb"))
+            yield Item(parts, status.st_size, partial(io.FileIO, folder / name))
         elif not stat.S_ISDIR(status.st_mode):
             yield Item(parts, flaw=_special(stat.S_ISLNK(status.st_mode)))
         elif len(parts) >= DEEPEST or not os.access(folder / name, os.R_OK | os.X_OK):
