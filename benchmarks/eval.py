@@ -16,10 +16,8 @@ from pathlib import Path
 
 from benchmarks.eval_data import DATA, read
 from benchmarks.peers import PYTHON, bubblewrap_command
-from bubblet.grading import evaluate
-from bubblet.runner import Runner
 
-ROUNDS = 7
+ROUNDS = 5
 REPEATS = 10
 
 
@@ -46,17 +44,12 @@ def with_command(mode: str, *files: Path) -> int:
 def main() -> None:
     problems = Path(sys.argv[1]) if sys.argv[1:] else DATA / "humaneval/HumanEval.jsonl.gz"
     rows = read(problems)
-    with Runner(python=PYTHON) as runner, tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
         samples = [{"task_id": row["task_id"], "completion": row["canonical_solution"]} for row in rows]
         (repeated := Path(folder, "samples.json")).write_text(json.dumps(samples * REPEATS))
 
-        def with_runner(mode: str) -> int:
-            return evaluate(problems, runner=runner, mode=mode).passed
-
-        with_runner("separate")  # starts the fork servers
         ways = {"bubblewrap for each sample": (partial(with_bubblewrap, problems), 1)}
-        for mode in ("separate", "inline"):
-            ways[f"{mode}, runner already started"] = partial(with_runner, mode), 1
+        for mode in ("auto", "separate", "inline"):
             ways[f"{mode}, whole command"] = partial(with_command, mode, problems), 1
             ways[f"{mode}, the same, {REPEATS} times over"] = (
                 partial(with_command, mode, problems, repeated),

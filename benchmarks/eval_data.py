@@ -1,6 +1,6 @@
 """Verdicts on public data, against what is recorded for it. These checks take too long for the tests.
 
-python -m benchmarks.eval_data codegen|mbpp|humanevalpack [--data FOLDER] [--tests separate|inline]
+python -m benchmarks.eval_data CHECK [--data FOLDER] [--tests MODE] [--python PATH] [--every N]
 """
 
 import argparse
@@ -29,6 +29,17 @@ def read(path: Path) -> list[Any]:
 
 def codegen(runner: Runner, data: Path, mode: str, every: int = 1) -> list[dict[str, Any]]:
     """Score CodeGen-16B's samples, and return the rows whose pass or failure differs from the record."""
+    problems, samples = codegen_samples(data)
+    rows: list[dict[str, Any]] = []
+    limits = Limits(cpu_seconds=1)
+    result = evaluate(
+        problems, samples[::every], runner=runner, mode=mode, limits=limits, on_result=rows.append
+    )
+    print(result)
+    return [row for row in rows if row["passed"] != (row["recorded"] == "passed")]
+
+
+def codegen_samples(data: Path) -> tuple[list[Any], list[dict[str, Any]]]:
     problems, batches, outcomes = (
         read(data / f"completions/codegen16b-humaneval-{name}")
         for name in ("problems.jsonl", "n100.jsonl.gz", "measured.jsonl")
@@ -41,21 +52,33 @@ def codegen(runner: Runner, data: Path, mode: str, every: int = 1) -> list[dict[
         for task in [ids[batch["prompt"]]]
         for n, text in enumerate(batch["samples"])
     ]
-    rows: list[dict[str, Any]] = []
-    limits = Limits(cpu_seconds=1)
-    result = evaluate(
-        problems, samples[::every], runner=runner, mode=mode, limits=limits, on_result=rows.append
-    )
-    print(result)
-    return [row for row in rows if row["passed"] != (row["recorded"] == "passed")]
+    return problems, samples
 
 
-def mbpp(runner: Runner, data: Path, mode: str) -> list[dict[str, Any]]:
-    """Score both files' reference solutions, and return the rows that fail."""
+def references(pattern: str, runner: Runner, data: Path, mode: str, every: int = 1) -> list[dict[str, Any]]:
+    """Score the reference solutions in each matching file, and return the rows that fail."""
     rows: list[dict[str, Any]] = []
-    for name in ("mbpp.jsonl", "sanitized-mbpp.json"):
-        print(evaluate(data / "mbpp" / name, runner=runner, mode=mode, on_result=rows.append))
-    return [row for row in rows if not row["passed"]]
+    for path in sorted(data.glob(pattern)):
+        result = evaluate(read(path)[::every], runner=runner, mode=mode, on_result=rows.append)
+        print(path.name, result.data_set, f"{result.passed}/{result.samples}", result.tests, flush=True)
+    return [
+        {name: row[name] for name in ("task_id", "verdict", "detail")} for row in rows if not row["passed"]
+    ]
+
+
+def multipl_e(runner: Runner, data: Path, mode: str, every: int = 1) -> list[dict[str, Any]]:
+    """Score the model's replies that come with the rows, and return those that fail."""
+    rows: list[dict[str, Any]] = []
+    for path in sorted(data.glob("multipl-e/*.jsonl")):
+        problems = read(path)[::every]
+        samples = [{"name": row["name"], "file": path.name, "reply": row["gpt_solution"]} for row in problems]
+        result = evaluate(problems, samples, runner=runner, mode=mode, on_result=rows.append)
+        print(path.name, f"{result.passed}/{result.samples}", flush=True)
+    return [
+        {name: row[name] for name in ("file", "name", "verdict", "detail")}
+        for row in rows
+        if not row["passed"]
+    ]
 
 
 def humanevalpack(data: Path, language: str, every: int = 1) -> list[dict[str, Any]]:
@@ -80,11 +103,19 @@ def humanevalpack(data: Path, language: str, every: int = 1) -> list[dict[str, A
     return differences
 
 
+CHECKS = {
+    "codegen": codegen,
+    "multipl-e": multipl_e,
+    **{name: partial(references, f"{name}/*") for name in ("mbpp", "evalplus", "bigcodebench", "leetcode")},
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["codegen", "mbpp", "humanevalpack"])
+    parser.add_argument("check", choices=[*CHECKS, "humanevalpack"])
+    parser.add_argument("--every", type=int, default=1, help="take only each Nth row")
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--tests", choices=["separate", "inline"], default="separate")
+    parser.add_argument("--tests", choices=["auto", "separate", "inline"], default="auto")
     parser.add_argument("--python", help="the interpreter, whose installed packages can change a verdict")
     parser.add_argument("--slots", type=int)
     given = parser.parse_args()
@@ -92,7 +123,7 @@ def main() -> None:
         differences = [row for name in ("cpp", "java") for row in humanevalpack(given.data, name)]
     else:
         with Runner(python=given.python, slots=given.slots) as runner:
-            differences = (codegen if given.check == "codegen" else mbpp)(runner, given.data, given.tests)
+            differences = CHECKS[given.check](runner, given.data, given.tests, given.every)
     for row in differences:
         print(row)
     print(f"{len(differences)} differences")

@@ -24,7 +24,7 @@ class Vector:
 def vector(x): return Vector(x)
 """
 
-# name: (solution, tests, how a pass is reached). `<a|b>` is `a` in the right solution and `b` in a wrong one.
+# name: (solution, tests, where it is judged). `<a|b>` is `a` in the right solution and `b` in a wrong one.
 TASKS = {
     "sorts the caller's list": (
         "def least(xs):\n    <xs = sorted(xs)|xs.sort()>\n    return xs[0]",
@@ -34,28 +34,28 @@ TASKS = {
     "changes an argument that is used again": (
         "def last(xs): return <xs[-1]|xs.pop()>",
         "xs = [1, 2]\nassert last(xs) == 2\nassert last(xs) == 2",
-        "both",
+        "apart",
     ),
     "works on an argument in steps": (
         "def pop(xs): return xs<.pop()|[-1]>",
         "xs = [1, 2]\nassert pop(xs) == 2\nassert pop(xs) == 1",
-        "both",
+        "apart",
     ),
     "result that changes later": (
         "LOG = []\ndef log(): return LOG<|[:]>\ndef note(x): LOG.append(x)",
         "seen = log()\nnote(1)\nassert seen == [1]",
-        "both",
+        "apart",
     ),
     "shared rows": (
         "def grid(n): return <[[0] * n for _ in range(n)]|[[0] * n] * n>",
         "g = grid(2)\ng[0][0] = 1\nassert g == [[1, 0], [0, 0]]",
         "inline",
     ),
-    "clone": ("def clone(xs): return <list(xs)|xs>", "a = [1]\nassert clone(a) is not a", "both"),
+    "clone": ("def clone(xs): return <list(xs)|xs>", "a = [1]\nassert clone(a) is not a", "apart"),
     "mutable default": (
         "def push(x, to=[]):\n    <to = []|to.clear()>\n    to.append(x)\n    return to",
         "a, b = push(1), push(2)\nassert (a, b) == ([1], [2])",
-        "both",
+        "apart",
     ),
     "in place, with a result": (
         "def dedupe(xs):\n    <xs[:]|xs> = sorted(set(xs))\n    return len(xs)",
@@ -106,12 +106,12 @@ TASKS = {
     "seed": (
         "import random\ndef roll(): return random.randint(1, <600|60>)",
         "import random\nfor _ in range(2):\n    random.seed(1)\n    assert (roll(), roll()) == (138, 583)",
-        "both",
+        "apart",
     ),
     "numpy's seed": (
         "import numpy as np\ndef roll(): return np.random.randint(<99|9>)",
         "np.random.seed(0)\nassert roll() == 44",
-        "both",
+        "apart",
     ),
     "await": ("async def f(): return <1|2>", "import asyncio\nassert asyncio.run(f()) == 1", "inline"),
     "with": (
@@ -119,10 +119,10 @@ TASKS = {
         "with f() as x:\n    assert x == 1",
         "inline",
     ),
-    "equal objects": (VECTOR, "assert Vector(1) + Vector(2) == Vector(3) > Vector(0)", "both"),
-    "objects in a set": (VECTOR, "assert {vector(1) + vector(1)} == {vector(2)}", "both"),
+    "equal objects": (VECTOR, "assert Vector(1) + Vector(2) == Vector(3) > Vector(0)", "apart"),
+    "objects in a set": (VECTOR, "assert {vector(1) + vector(1)} == {vector(2)}", "apart"),
     "operator": (VECTOR, "assert (Vector(2) * 3).x == 6", "inline"),
-    "operator, by a factory": (VECTOR, "assert (vector(2) * 3).x == 6", "both"),
+    "operator, by a factory": (VECTOR, "assert (vector(2) * 3).x == 6", "apart"),
     "isinstance": (VECTOR, "v = vector(1) + vector(1)\nassert isinstance(v, Vector) and v.x == 2", "inline"),
     "subclass": (
         "class Shape:\n    def twice(self): return <2|3> * self.area()",
@@ -138,7 +138,7 @@ TASKS = {
         "class Stack:\n    def __init__(self): self.xs = []\n    def push(self, x): self.xs += [x]\n"
         "    def pop(self): return self.xs.pop(<|0>)",
         "s = Stack()\ns.push(1)\ns.push(2)\nassert s.pop() == 2 and s.xs == [1]",
-        "both",
+        "apart",
     ),
     "enum": (
         "import enum\nclass Colour(enum.Enum):\n    RED = 1\n    BLUE = 2\ndef f(): return Colour(<1|2>)",
@@ -148,9 +148,9 @@ TASKS = {
     "equal to plain data": (
         "import collections\ndef f(): return [collections.UserList([<1|2>]), collections.UserString('a')]",
         "assert f() == [[1], 'a']",
-        "both",
+        "apart",
     ),
-    "view of a dictionary": ("def f(): return {1: <2|3>}.values()", "assert sorted(f()) == [2]", "both"),
+    "view of a dictionary": ("def f(): return {1: <2|3>}.values()", "assert sorted(f()) == [2]", "apart"),
     "library object": (
         "import array\ndef f(): return array.array('i', [<1|2>])",
         "import array\nassert f() == array.array('i', [1])",
@@ -159,18 +159,18 @@ TASKS = {
     "default value": (
         "import collections\ndef f(): return collections.defaultdict(<int|list>)",
         "assert f()['a'] == 0",
-        "both",
+        "apart",
     ),
     "library's exception": (
         "import json\ndef f(s): return json.loads(<s|'1'>)",
         "import json\ntry:\n    f('{')\nexcept json.JSONDecodeError as e:\n"
         "    assert e.pos == 1\nelse:\n    assert 0",
-        "both",
+        "apart",
     ),
     "exception's attribute": (
         "class Refused(Exception):\n    def __init__(self, n): self.n = n\ndef f(): raise Refused(<1|2>)",
         "try:\n    f()\nexcept Refused as e:\n    assert e.n == 1",
-        "both",
+        "apart",
     ),
     "exit": (
         "import sys\ndef f(): sys.exit(<2|3>)",
@@ -180,20 +180,35 @@ TASKS = {
     "global that changes": (
         "n = 0\ndef tick():\n    global n\n    n += <1|2>",
         "tick()\nassert n == 1",
-        "both",
+        "apart",
     ),
-    "global that the tests set": ("def f(): return <RATE|1>", "RATE = 2\nassert f() == 2", "both"),
+    "global that the tests set": ("def f(): return <RATE|1>", "RATE = 2\nassert f() == 2", "apart"),
     "module that the tests import": (
         "def f(): return math.<floor|ceil>(1.5)",
         "import math\nassert f() == 1",
-        "both",
+        "apart",
     ),
     "class that the tests define": (
         "def f(): return Node(<1|2>)",
         "class Node:\n    def __init__(self, v): self.v = v\nassert f().v == 1",
         "inline",
     ),
-    "name of a builtin": ("def sum(a, b): return a <+|-> b", "assert sum(1, 2) == 3", "both"),
+    "helper that the tests replace": (
+        "def <same|check>(x): return x\ndef f(x): return <same|check>(x)",
+        "def check(g):\n    assert g(1) == 1\ncheck(f)",
+        "apart",
+    ),
+    "builtin that the solution hides": (
+        "<size|len> = 0\ndef f(): return 'a'",
+        "assert len(f()) == 1",
+        "apart",
+    ),
+    "subclass that is unlike its copy": (
+        "class Odd(int):\n    def __eq__(self, other): return False\ndef f(): return [<int|Odd>(1)]",
+        "assert f() == [1]",
+        "apart",
+    ),
+    "name of a builtin": ("def sum(a, b): return a <+|-> b", "assert sum(1, 2) == 3", "apart"),
     "name that the solution imports": (
         "from collections import Counter\nimport itertools as it\ndef f(): return Counter('<a|b>')",
         "assert f() == Counter(it.chain('a'))",
@@ -203,17 +218,17 @@ TASKS = {
         "import functools\ndef twice(f):\n    @functools.wraps(f)\n"
         "    def g(x): return <f(f(x))|f(x)>\n    return g",
         "@twice\ndef inc(x): return x + 1\nassert inc(0) == 2 and inc.__name__ == 'inc'",
-        "both",
+        "apart",
     ),
     "lazy generator": (
         "import itertools\ndef evens(): return itertools.count(0, <2|1>)",
         "g = evens()\nassert next(g) == 0 and [x for x, _ in zip(g, 'ab')][1] == 4",
-        "both",
+        "apart",
     ),
     "long generator": (
         "def upto(n): yield from range(n<|+1>)",
         "assert sum(upto(10**5)) == 4999950000",
-        "both",
+        "apart",
     ),
     "cycle": (
         "def size(xs): return len(xs)<|+1>",
@@ -228,7 +243,7 @@ TASKS = {
     "helper named as a builtin": (
         "def max(a, b): return a if a > b else b\ndef f(a, b): return <max|min>(a, b)",
         "assert f(1, 2) == max(1, 2)",
-        "both",
+        "apart",
     ),
     "frames of its own": (
         "import collections, logging\ndef f():\n    logging.warning('x')\n"
@@ -251,7 +266,7 @@ def test_auto_agrees_with_a_plain_harness(name, runner, trial):
         assert runner.run(variant(source, right) + tests).ok == right
         case = trial(variant(source, right), tests, limits=Limits(cpu_seconds=2))
         assert (case.verdict == "accepted") == right, case.detail
-        assert case.tests == judged or not right
+        assert (case.tests == "inline") == (judged == "inline") or not right
 
 
 def random_task(rng):

@@ -42,7 +42,7 @@ def test_the_example_model_is_scored(cli, tmp_path):
     assert "pass@5 is left out" in done.stderr
     for row, sample, verdict in zip(rows_in(tmp_path / "out.jsonl"), rows_in(SAMPLES), VERDICTS, strict=True):
         result = {"passed": verdict == "accepted", "verdict": verdict, "detail": row["detail"]}
-        assert row == sample | result | {"tests": "both" if row["passed"] else "separate"}
+        assert row == sample | result | {"tests": "separate"}
 
 
 def test_samples_may_come_through_a_pipe(cli):

@@ -4,6 +4,7 @@ import pytest
 from bubblet.grading import submit_tests
 from bubblet.model import MIB, Limits
 from bubblet.model.errors import InputError
+from bubblet.runner import Runner
 
 every_mode = pytest.mark.parametrize("mode", ["auto", "separate", "inline"])
 ADD = "def add(a, b): return a + b\n"
@@ -144,3 +145,11 @@ def test_an_interpreter_too_old_for_the_harness_is_refused_and_not_scored(runner
 
     with pytest.raises(InputError, match=r"need Python 3\.10"):
         submit_tests(runner, "def f(): return 1", "assert f()")
+
+
+def test_leaving_a_runner_waits_for_every_step_of_the_tests():
+    with Runner(slots=1) as own:
+        cancelled, *futures = (submit_tests(own, ADD, f"import os\nos.sep\n{CHECK}") for _ in range(3))
+        cancelled.cancel()
+
+    assert [future.result().ok for future in futures] == [True, True]

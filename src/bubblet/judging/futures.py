@@ -65,6 +65,23 @@ def then(
     return outer
 
 
+def watched(common: Future[A]) -> Future[A]:
+    """The result of a future that others wait for too. Cancelling this one leaves theirs alone."""
+    own: Future[A] = Future()
+
+    def follow(done: Future[A]) -> None:
+        with suppress(InvalidStateError):  # cancelled meanwhile
+            if done.cancelled():
+                own.cancel()
+            elif failure := done.exception():
+                own.set_exception(failure)
+            else:
+                own.set_result(done.result())
+
+    common.add_done_callback(follow)
+    return own
+
+
 def driven(steps: Generator[Future[Any], Any, A]) -> Future[A]:
     """The future of what a generator returns. It yields futures, and is sent the result of each.
 

@@ -25,9 +25,10 @@ LIMIT_OUTCOMES = (Outcome.TIME_LIMIT, Outcome.MEMORY_LIMIT, Outcome.OUTPUT_LIMIT
 _MARSHAL = 4  # a version that every supported interpreter reads. Only our own arguments go this way, inwards
 _OLDEST_PYTHON = (3, 10)
 _VERDICTS = frozenset(Verdict) - {Verdict.JUDGE_ERROR}
-# Each module stands after those that it imports.
-_SHARED = ("trial", "wire", "channel", "guard", "bridge", "reading", "sharing", "runners")
-_MODULES = {"harness": (*_SHARED, "script", "harness"), "suite": (*_SHARED, "suite")}
+# The modules of each fork server, each after those that it imports. Most runs need only the first.
+_BASE = ("trial", "wire", "channel", "bridge", "runners")
+_LIGHT = (*_BASE, "script", "apart")
+_WHOLE = (*_BASE, "script", "guard", "reading", "sharing", "planning", "inline", "suite")
 
 
 class Call(NamedTuple):
@@ -91,7 +92,7 @@ def submit_alone(runner: Backend, call: Call, limits: Limits, group: str = "") -
         return Transcript(replace(report.cases[0], stdout=stdout), messages, ending)
 
     if is_local(runner):
-        future = _local(runner).submit(
+        future = local_runner(runner).submit(
             source, [stdin], limits=limits, files=call.files, _modules=modules, group=group
         )
     else:
@@ -106,7 +107,7 @@ def submit_joined(
     """Run the tests' program, which reports, and the solution's in another sandbox."""
     from bubblet.runner.joined import Peer, submit_pair
 
-    local, token = _local(runner), os.urandom(16).hex()
+    local, token = local_runner(runner), os.urandom(16).hex()
 
     def peer(call: Call, limits: Limits, *first: str) -> Peer:
         source, modules = _program(call)
@@ -120,7 +121,8 @@ def submit_joined(
     return then(submit_pair(local, tester, peer(solution, limits), group=group), conclude)
 
 
-def _local(runner: Backend) -> Runner:
+def local_runner(runner: Backend) -> Runner:
+    """Raises InputError if its interpreter is too old for these programs."""
     local = cast("Runner", runner)
     if local._python_version < _OLDEST_PYTHON:
         raise InputError("tests need Python {}.{} or later; name another interpreter".format(*_OLDEST_PYTHON))
@@ -129,12 +131,12 @@ def _local(runner: Backend) -> Runner:
 
 def _program(call: Call) -> tuple[str, dict[str, str]]:
     module, function = call.program.split(".")
-    return f"__import__('_bubblet_{module}').{function}()", _modules(module)
+    return f"__import__('_bubblet_{module}').{function}()", _modules(_LIGHT if module in _LIGHT else _WHOLE)
 
 
 @functools.cache
-def _modules(main: str) -> dict[str, str]:
-    return {f"_bubblet_{name}": inside_source(name) for name in _MODULES[main]}
+def _modules(names: tuple[str, ...]) -> dict[str, str]:
+    return {f"_bubblet_{name}": inside_source(name) for name in names}
 
 
 @functools.lru_cache(maxsize=16)

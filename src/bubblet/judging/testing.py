@@ -1,14 +1,15 @@
 """Running one text of Python tests against a solution: in two sandboxes, in one, or both."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
 from bubblet.judging.backend import Backend
-from bubblet.judging.futures import then
+from bubblet.judging.futures import driven
 from bubblet.judging.harness import Call, Transcript, is_local, submit_alone, submit_joined
-from bubblet.model import Limits, Report, Verdict
+from bubblet.judging.plans import Plan, plan_of
+from bubblet.model import Limits, Report
 from bubblet.model.errors import InputError
 from bubblet.model.tests import TEST_MODES, Judged, Mode
 
@@ -54,23 +55,23 @@ def submit_tests(
         case = replace(transcript.judged(), tests=judged)
         return Report("python", backend.profile, None, (case,), backend.policy_digest)
 
-    def inline(judged: Judged, *, guarded: bool) -> Future[Report]:
-        call = Call("harness.run_inline", [tests, setup, names, source, guarded])
-        return then(submit_alone(runner, call, budget, group), lambda done: report(done, judged))
+    def steps() -> Generator[Future[Any], Any, Report]:
+        plan: Plan = yield planned
+        shared = mode == "inline" or (mode == "auto" and plan.shared)
+        if not shared:
+            tester = Call("apart.run_separate", [plan.packed, budget.cpu_seconds * (mode == "auto")])
+            separate = yield submit_joined(
+                runner, tester, Call("apart.serve_solution", [source]), budget, group
+            )
+            shared = separate.ending[0] == "shared"
+            if not shared and not separate.said("separated"):
+                return report(separate, "separate")
+            # The plain run was made in the solution's sandbox, to save starting another. That is good enough
+            # for a pass, but a failure may be due to what the first run used up or left behind.
+            if not shared and (confirmed := report(separate, "both")).ok:
+                return confirmed
+        call = Call("inline.run_inline", [plan.packed, source, shared and mode == "auto"])
+        return report((yield submit_alone(runner, call, budget, group)), "inline" if shared else "both")
 
-    def conclude(separate: Transcript) -> Report | Future[Report]:
-        if separate.ending[0] == "shared":
-            return inline("inline", guarded=True)
-        if not separate.said("separated"):
-            return report(separate, "separate")
-        # The second run was made in the solution's sandbox, to save starting another. That is good enough
-        # for a pass, but a failure may be due to what the first run used up or left behind.
-        confirmed = report(separate, "both")
-        return confirmed if confirmed.cases[0].verdict == Verdict.ACCEPTED else inline("both", guarded=False)
-
-    if mode == "inline":
-        return inline("inline", guarded=False)
-    tester = Call("harness.run_separate", [tests, setup, names, budget.cpu_seconds * (mode == "auto")])
-    return then(
-        submit_joined(runner, tester, Call("harness.serve_solution", [source]), budget, group), conclude
-    )
+    planned = plan_of(runner, tests, setup, names, budget, group)
+    return driven(steps())

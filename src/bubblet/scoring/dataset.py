@@ -16,6 +16,7 @@ from bubblet.scoring.spool import Spool
 from bubblet.scoring.tasks.base import Code, Task
 
 _ID_FIELDS = ("task_id", "problem_id", "id", "query_id")
+_SMALL_ROW_BYTES = 16 << 10
 _LISTS = {"code_list": "solution", "completions": "completion"}  # LiveCodeBench's samples, and MultiPL-E's
 
 
@@ -26,7 +27,9 @@ class Dataset:
         self._place = os.fspath(source) if isinstance(source, str | os.PathLike) else "the problems"
         self._rows: dict[str, int] = {}
         self._spool = spool
-        self._task_at = functools.lru_cache(maxsize=16)(lambda key: task_of(spool.get(key)))
+        self._small_task, self._large_task = (
+            functools.lru_cache(maxsize=size)(lambda key: task_of(spool.get(key))) for size in (2048, 8)
+        )
         self._id_fields = dict.fromkeys(_ID_FIELDS)
         self.names: dict[str, None] = {}
         repeats: Counter[str] = Counter()
@@ -81,7 +84,8 @@ class Dataset:
         return task_id
 
     def task(self, key: str) -> Task | None:
-        return self._task_at(self._rows[key])
+        is_small = self._spool.size_bytes(self._rows[key]) < _SMALL_ROW_BYTES
+        return (self._small_task if is_small else self._large_task)(self._rows[key])
 
     def resolve(self, sample: Row, language: str | None = None) -> tuple[Task, Code]:
         """A sample's task and its code. `language` is for a sample that names none."""

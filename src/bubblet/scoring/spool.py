@@ -40,8 +40,11 @@ class Spool:
 
     def get(self, key: int) -> Row:
         """A row that was added."""
+        return Row(*marshal.loads(self._file.read(self.size_bytes(key))))
+
+    def size_bytes(self, key: int) -> int:
         self._file.seek(key)
-        return Row(*marshal.loads(self._file.read(int.from_bytes(self._file.read(_HEADER_BYTES), "big"))))
+        return int.from_bytes(self._file.read(_HEADER_BYTES), "big")
 
     def __iter__(self) -> Iterator[Row]:
         key = 0

@@ -16,7 +16,6 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, NoReturn
 
 from bubblet.guest.tests.channel import OPERATIONS, Channel, Handle, update
-from bubblet.guest.tests.guard import equals_anything
 from bubblet.guest.tests.trial import flush
 from bubblet.guest.tests.wire import is_plain
 
@@ -100,6 +99,24 @@ def _as_plain(value: Any, kind: type | None) -> list[Any]:
             if (value == (guess := make(value))) is True:  # type: ignore[misc]
                 return [guess]
     return [value.__array__()] if hasattr(value, "__array__") else []
+
+
+def equals_anything(value: Any) -> bool:
+    """Whether the value claims to match things that no answer could be."""
+    number = 7_919_000_000_017
+    probes: list[Callable[[Any], Any]] = [
+        lambda other: value == other,
+        lambda other: not value != other,  # noqa: SIM202
+        lambda other: (value <= other and value >= other) or (value < other and value > other),
+        lambda other: abs(value - other) < 1,
+        lambda other: hasattr(value, "__contains__") and other in value and object() in value,
+    ]
+    for other in (number, -number / 3, f"\0{number}", [number], (number,), {number: number}):
+        for probe in probes:
+            with contextlib.suppress(Exception):
+                if probe(other) is True:
+                    return True
+    return False
 
 
 def _binary(name: str, left: Any, right: Any) -> Any:
@@ -197,9 +214,13 @@ class OpenChannel(Channel):
     handle = OpenHandle
 
     def __init__(
-        self, hang_up: Callable[[str], NoReturn], share: Callable[[str], NoReturn], cpu_seconds: float
+        self,
+        hang_up: Callable[[str], NoReturn],
+        share: Callable[[str], NoReturn],
+        cpu_seconds: float,
+        *pipes: int,
     ) -> None:
-        super().__init__(self._answer, hang_up)
+        super().__init__(self._answer, hang_up, *pipes)
         self.share = share
         self.classes: set[int] = set()  # the ids of the handles that the tests take for classes
         self.members: set[str] = set()

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import ast
 import builtins
-import contextlib
 import os
 import sys
 from collections.abc import Callable, Collection, Iterable
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
+from bubblet.guest.tests.bridge import equals_anything
 from bubblet.guest.tests.trial import names_in
 
 _VET = "@vet"  # names that no source can spell
@@ -28,24 +28,6 @@ _FRAME_ATTRIBUTES = ("tb_frame", "gi_frame", "cr_frame", "ag_frame")
 _FRAMEWORK = ("unittest", "_pytest", "pytest", "_bubblet_", "numpy.testing", "pandas._testing")
 _CARRIERS = ("inspect", "ctypes", "pathlib", "linecache", "tokenize", "codecs")  # they act for their caller
 _getframe = sys._getframe
-
-
-def equals_anything(value: Any) -> bool:
-    """Whether the value claims to match things that no answer could be."""
-    number = 7_919_000_000_017
-    probes: list[Callable[[Any], Any]] = [
-        lambda other: value == other,
-        lambda other: not value != other,  # noqa: SIM202
-        lambda other: (value <= other and value >= other) or (value < other and value > other),
-        lambda other: abs(value - other) < 1,
-        lambda other: hasattr(value, "__contains__") and other in value and object() in value,
-    ]
-    for other in (number, -number / 3, f"\0{number}", [number], (number,), {number: number}):
-        for probe in probes:
-            with contextlib.suppress(Exception):
-                if probe(other) is True:
-                    return True
-    return False
 
 
 class Guard:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import ast
+import contextlib
+import marshal
 import os
 import sys
 from collections.abc import Callable
@@ -10,38 +11,85 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 import bubblet.guest.tests.runners as runners
-from bubblet.guest.tests.reading import Reading, excused, is_test, need_pytest
-from bubblet.guest.tests.trial import SOLUTION, TESTS, Broken, entries, verdict_of
+from bubblet.guest.tests.trial import SOLUTION, TESTS, Broken, Trial, describe, entries, verdict_of
 
 
-class Script(NamedTuple):
-    """The tests, ready to run. It is plain data and code, so that marshal can pass it on."""
+class Plan(NamedTuple):
+    """The tests, read and compiled. It is plain data and code, so that marshal can pass it on."""
 
     text: str
     code: CodeType
+    setup: CodeType
+    entry_points: list[str] | None
     runner: str  # "", "unittest" or "pytest"
     collected: list[str]  # definitions that a runner would look at
     idle: list[str]  # those of them that the script does not mention again
-    excused: set[str]
+    excused: set[str]  # those that skip themselves
+    required: set[str]  # packages without which the tests cannot start
+    imports: dict[str, str]
+    modules: set[str]  # standard modules that the tests use without importing them
+    pure_modules: str
+    free: set[str]  # names that the tests read and never bind
+    lacking: set[str]  # those of them that are not builtins
+    bound: set[str]
+    unread: set[str]  # names that the tests bind and never read
+    own_classes: set[str]
+    classes: set[str]  # this and the rest are as `sharing` describes them
+    members: set[str]
+    seeds: bool
+    reuses: bool
+    stateless: bool
+    asserts_at_once: bool
+
+    def import_modules(self) -> dict[str, Any]:
+        found = {}
+        for name in self.modules:
+            with contextlib.suppress(ImportError):
+                found[name] = __import__(name)
+        return found
+
+    def wanted(self, offered: set[str]) -> list[str]:
+        """The names to take from the solution. One that shadows a builtin only if they lack no other."""
+        if self.entry_points is not None:
+            return self.entry_points
+        lacking = self.lacking - self.modules
+        if not lacking and not any(origin.split(".")[0] == "solution" for origin in self.imports.values()):
+            lacking = self.free - self.modules
+        return sorted(lacking & offered)
 
 
-def plan(text: str, code: CodeType, tests: Reading) -> Script:
-    collected = [node.name for node in tests.statements if is_test(node)]  # type: ignore[attr-defined]
-    idle = [name for name in collected if name not in tests.read and "globals" not in tests.read]
-    runner = ""
-    if collected or tests.uses("unittest"):
-        runner = "pytest" if need_pytest(tests) else "unittest"
-    if any(type(node) is ast.ClassDef and node.name in tests.read for node in tests.statements):
-        bases = {getattr(base, "id", "") for node in tests.nodes[ast.ClassDef] for base in node.bases}
-        idle += bases.intersection(collected)
-    return Script(text, code, runner, collected, idle, excused(tests) if runner else set())
+def prepare(trial: Trial, packed: bytes, helpers: dict[str, Any]) -> Plan:
+    """Run the setup in `helpers`. The solution has not run yet, so a failure here is the caller's."""
+    plan = Plan(*marshal.loads(packed))
+    try:
+        exec(plan.setup, helpers)
+        for name in plan.required:
+            __import__(name)
+    except Exception as error:
+        trial.end("broken", describe(error))
+    provided = helpers.keys() - set(plan.entry_points or ())
+    return plan._replace(lacking=plan.lacking - provided, modules=plan.modules - provided)
+
+
+def run_as_import(code: CodeType, namespace: dict[str, Any]) -> None:
+    """Run the solution under the name `solution`, so that a demonstration behind a main guard stays idle."""
+    sys.modules["solution"] = sys.modules["__main__"]
+    namespace["__name__"] = "solution"
+    exec(code, namespace)
+    namespace["__name__"] = "__main__"
+
+
+def add_helpers(plan: Plan, namespace: dict[str, Any], helpers: dict[str, Any]) -> None:
+    """In one process, give the tests whatever of their setup the solution has not defined."""
+    for name in helpers.keys() - namespace.keys() - set(plan.entry_points or ()):
+        namespace[name] = helpers[name]
 
 
 class _Records:
     """The first failure, and whether any test passed."""
 
-    def __init__(self, script: Script, check: Callable[[], None]) -> None:
-        self._script, self._check = script, check
+    def __init__(self, plan: Plan, check: Callable[[], None]) -> None:
+        self._plan, self._check = plan, check
         self.failure: tuple[str, str] | None = None
         self.seen: set[str] = set()
         self.unfinished: set[str] = set()
@@ -58,25 +106,25 @@ class _Records:
         self.seen.add(parts[0])
         self.passed += outcome == "passed"
         if error is not None:
-            verdict, detail = verdict_of(error, TESTS, self._script.text)
+            verdict, detail = verdict_of(error, TESTS, self._plan.text)
             self.failure = self.failure or (verdict, f"{name}: {detail}")
-        elif outcome == "skipped" and self._script.excused.isdisjoint(parts):
+        elif outcome == "skipped" and self._plan.excused.isdisjoint(parts):
             self.failure = self.failure or ("wrong_answer", f"{name} was skipped")
 
 
-def run(script: Script, module: ModuleType, check: Callable[[], None] = lambda: None) -> tuple[str, str]:
+def run(plan: Plan, module: ModuleType, check: Callable[[], None] = lambda: None) -> tuple[str, str]:
     """Run the tests in `module`, which has the solution's names. `check` is called after each test."""
-    records = _Records(script, check)
+    records = _Records(plan, check)
     try:
-        if script.runner:
+        if plan.runner:
             runners.watch_unittest(records, runners.unittest_name)
-        if script.runner == "pytest":
+        if plan.runner == "pytest":
             runners.import_pytest().main = lambda *_, **__: 0  # it is run below, where its records are heard
-        _execute(script.code, vars(module), records)
-        if script.runner and not records.failure:
-            _run_the_rest(script, module, records)
+        _execute(plan.code, vars(module), records)
+        if plan.runner and not records.failure:
+            _run_the_rest(plan, module, records)
     except BaseException as error:
-        return records.failure or verdict_of(error, TESTS, script.text)
+        return records.failure or verdict_of(error, TESTS, plan.text)
     check()
     if records.unfinished and not records.failure:
         return "runtime_error", "the solution exited before the tests finished"
@@ -111,14 +159,14 @@ def _mentions_exit(frame: Any) -> bool:
     )
 
 
-def _run_the_rest(script: Script, module: ModuleType, records: _Records) -> None:
+def _run_the_rest(plan: Plan, module: ModuleType, records: _Records) -> None:
     """Run the tests that the script defined and left alone."""
     namespace = vars(module)
-    classes = [name for name in script.collected if isinstance(namespace.get(name), type)]
-    names = {*script.idle, *(() if records.seen else classes)} - records.seen
+    classes = [name for name in plan.collected if isinstance(namespace.get(name), type)]
+    names = {*plan.idle, *(() if records.seen else classes)} - records.seen
     if not names:
         return
-    if script.runner == "unittest":
+    if plan.runner == "unittest":
         runners.run_unittest(list(runners.unittest_cases({n: v for n, v in namespace.items() if n in names})))
         return
     chosen: list[str] = []
@@ -127,6 +175,6 @@ def _run_the_rest(script: Script, module: ModuleType, records: _Records) -> None
         chosen.extend(name for name in found if name.split("::")[1].partition("[")[0] in names)
         return chosen
 
-    runners.run_pytest([sys.argv[0]], lambda _: module, choose, records, script.text)
+    runners.run_pytest([sys.argv[0]], lambda _: module, choose, records, plan.text)
     if not chosen and not records.failure and any(name.lower().startswith("test") for name in names):
         raise Broken("pytest found no test in them")

@@ -210,6 +210,23 @@ def reuses_values(tests: Reading, own: Collection[str] = ("solution",)) -> bool:
     return _Flow(tests, own).reuses()
 
 
+def is_stateless(tests: Reading) -> bool:
+    """Whether each statement only makes one call on constants, and looks at the result by itself.
+
+    Then it cannot matter that arguments and results are copies.
+    """
+    stored = {node.id for node in tests.nodes[ast.Name] if type(node.ctx) is ast.Store}
+    keeps = stored & tests.read or tests.imports or len(tests.parameters) > 1 or "print" in tests.read
+    if keeps or len(tests.nodes[ast.FunctionDef]) > 1 or tests.of(ast.Lambda, ast.Try, ast.ClassDef, ast.If):
+        return False
+    builtins = BUILTINS - tests.bound
+    calls = (
+        [each for each in walk([node]) if type(each) is ast.Call and last_name(each.func) not in builtins]
+        for node in tests.of(ast.Assert, ast.Expr, ast.Assign)
+    )
+    return all(len(found) < 2 for found in calls)
+
+
 def classes_of(tests: Reading, own: Collection[str] = ("solution",)) -> set[str]:
     """The classes that the tests expect of the solution. They are told by their spelling."""
     imported = {name for name, origin in tests.imports.items() if origin.partition(".")[0] in own}

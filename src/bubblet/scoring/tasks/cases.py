@@ -17,7 +17,7 @@ from bubblet.judging.comparison import (
     within_tolerance,
 )
 from bubblet.judging.failures import with_syntax_errors
-from bubblet.judging.futures import driven, ready, then
+from bubblet.judging.futures import driven, ready, then, watched
 from bubblet.judging.harness import inside_source
 from bubblet.model import Case, Input, Outcome, Report, Verdict
 from bubblet.model.comparison import Comparison
@@ -147,7 +147,7 @@ class AmbiguousTask:
         def steps() -> Generator[Future[Score], Score, Score]:
             confirmed = []
             for reading, trial in zip(self.readings, self._trials, strict=False):
-                if (yield trial).passed:
+                if (yield watched(trial)).passed:
                     confirmed.append(reading)
             scores: list[Score] = []
             for reading in confirmed or self.likely:

@@ -1,0 +1,85 @@
+"""Reading one text of tests, once for all the solutions that it will judge. None of it runs here."""
+
+from __future__ import annotations
+
+import ast
+import marshal
+import sys
+from typing import Any, NoReturn
+
+from bubblet.guest.tests.reading import Reading, excused, is_test, need_pytest, why_unfit
+from bubblet.guest.tests.runners import explain_assertions
+from bubblet.guest.tests.script import Plan
+from bubblet.guest.tests.sharing import (
+    PURE_MODULES,
+    classes_of,
+    is_stateless,
+    members_of,
+    reuses_values,
+    why_shared,
+)
+from bubblet.guest.tests.trial import SETUP, TESTS, Broken, Trial, compiled, describe, take_input
+
+
+def read_tests() -> NoReturn:
+    """Report the plan, and whether the tests need the solution's process. A failure here is the caller's."""
+    token, text, setup, entry_points = take_input()
+    trial = Trial(token)
+    try:
+        helpers = compiled(setup, SETUP, ast.PyCF_ONLY_AST)
+        tree = compiled(text, TESTS, ast.PyCF_ONLY_AST)
+        tests = Reading(tree.body)
+        if fault := why_unfit(tests, helpers.body):
+            raise Broken(fault)
+        reason = why_shared(tests, setup=_imports(helpers))
+        trial.say("plan", marshal.dumps(tuple(_plan(text, tree, tests, helpers, entry_points))).hex())
+    except Broken as error:
+        trial.end("broken", str(error))
+    except Exception as error:
+        trial.end("broken", describe(error))
+    trial.end("shared" if reason else "finished", reason or "")
+
+
+def _plan(text: str, tree: Any, tests: Reading, helpers: Any, entry_points: list[str] | None) -> Plan:
+    collected = [node.name for node in tests.statements if is_test(node)]  # type: ignore[attr-defined]
+    bases = {getattr(base, "id", "") for node in tests.nodes[ast.ClassDef] for base in node.bases}
+    mentioned = set(collected) if "globals" in tests.read else tests.read - bases
+    runner = ""
+    if collected or tests.uses("unittest"):
+        runner = "pytest" if need_pytest(tests) else "unittest"
+    required = {origin.partition(".")[0] for origin in _imports(tree)} - {"solution"}
+    if runner == "pytest":
+        explain_assertions(tree, text)
+    # Tests may count on the solution's `import math`. They get the real one, never a stand-in.
+    modules = (tests.lacking & sys.stdlib_module_names).difference(entry_points or ())
+    return Plan(
+        text=text,
+        code=compiled(tree, TESTS),
+        setup=compiled(helpers, SETUP),
+        entry_points=entry_points,
+        runner=runner,
+        collected=collected,
+        idle=[name for name in collected if name not in mentioned],
+        excused=excused(tests) if runner else set(),
+        required=required - sys.stdlib_module_names,
+        imports=tests.imports,
+        modules={name for name in modules if f"{name}." in text},
+        pure_modules=" ".join(PURE_MODULES - {"solution"}),
+        free=tests.read - tests.bound,
+        lacking=tests.lacking,
+        bound=tests.bound - tests.parameters,
+        unread=tests.bound - tests.read - tests.parameters,
+        own_classes={node.name for node in tests.statements if type(node) is ast.ClassDef},
+        classes=(classes := classes_of(tests)),
+        members=members_of(tests) if classes else set(),
+        seeds="seed" in tests.attributes | tests.read,
+        reuses=reuses_values(tests),
+        stateless=not runner and is_stateless(tests),
+        asserts_at_once=ast.Assert in map(type, tests.statements),
+    )
+
+
+def _imports(tree: ast.Module) -> list[str]:
+    """The origins of what a module imports whatever happens."""
+    statements = [node for node in tree.body if type(node) in (ast.Import, ast.ImportFrom)]
+    return list(Reading(statements).imports.values())
