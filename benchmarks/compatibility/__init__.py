@@ -1,0 +1,1 @@
+"""Other people's test suites, outside the sandbox and inside it. See docs/compatibility.md."""
