@@ -1,5 +1,6 @@
 """Fixtures for the whole suite."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -15,12 +16,25 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--python", default=sys.executable, help="the interpreter of the shared runner's programs"
+    )
+
+
 def pytest_configure():
     """Make the tests independent of how pytest was started."""
     _forget_inherited_signals()
     # The tests start bubblet hundreds of times. An installed copy has its bytecode, and so should this one.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # its idle threads spin, and the workers need the cores
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would search all the libraries that the tests have imported
 
 
 def _forget_inherited_signals():
@@ -52,10 +66,16 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def runner():
+def python(request):
+    """The interpreter that runs the Python programs given to `runner`."""
+    return os.path.abspath(request.config.getoption("python"))
+
+
+@pytest.fixture(scope="session")
+def runner(python):
     from bubblet.runner import Runner
 
-    with Runner(slots=2) as shared:
+    with Runner(slots=2, python=None if python == sys.executable else python) as shared:
         yield shared
 
 

@@ -45,7 +45,8 @@ SHUT_EVERYWHERE = """
 SHUT_WITHOUT_CGROUPS = ["memfd_create", "shmget", "semget", "msgget"]
 SHUT_WITHOUT_NAMESPACES = """
     socket connect bind clone fchmod fchmodat fchown fchownat utimensat fallocate setpriority
-    pidfd_open pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo""".split()  # noqa: SIM905
+    pidfd_open pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo splice tee sched_getattr
+    sched_rr_get_interval ioprio_get""".split()  # noqa: SIM905
 
 
 class Filters:
@@ -173,6 +174,19 @@ def test_the_upper_half_of_an_argument_opens_nothing(filters, upper):
     assert not any(filters.passes("ioctl", 0, upper | request) for request in (tiocsti, tioclinux))
     assert not any(filters.passes("fcntl", 0, upper | each) for each in (f_setown, f_setlease, f_notify))
     assert not filters.passes("prlimit64", 0, upper | rlimit_core, 4096)
+
+
+@pytest.mark.parametrize("upper", [0, 1 << 32])
+def test_a_pipe_cannot_grow_past_the_usual_size(filters, upper):
+    f_setpipe_sz = 1031
+    assert filters.passes("fcntl", 0, f_setpipe_sz, 1 << 16)
+    for size in ((1 << 16) + 1, 1 << 20, 1 << 32 | 1 << 20, ONES):
+        assert not filters.passes("fcntl", 0, upper | f_setpipe_sz, size)
+
+
+def test_extended_attributes_look_unsupported(filters):
+    if filters.namespaces:
+        assert {filters.ask(call) for call in ("setxattr", "fremovexattr")} == {ERRNO | errno.EOPNOTSUPP}
 
 
 @pytest.mark.parametrize("upper", [0, 1 << 32])

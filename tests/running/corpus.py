@@ -35,6 +35,16 @@ if __name__ == '__main__':
     "path": "import os, sys; print(sys.path[0] == os.path.dirname(__file__), os.listdir(), sys.flags)",
     "source-encoding": b"# coding: latin-1\r\nprint(ascii('\xe9'))\r\n",
     "annotations": "x: int = 1\ndef f(a: int): pass\nprint(f.__annotations__)",
+    "annotations-evaluated": "def f(a: print('evaluated')): pass\nx: print('too') = 1\nprint('defined')",
+    "annotations-forward": "class Node:\n    def next(self) -> Node: pass\nprint(Node.next.__annotations__)",
+    "annotations-of-main": "import sys\nx: int = 1\nprint(sys.modules[__name__].__annotations__)",
+    "annotations-as-text": "from __future__ import annotations\nx: Absent = 1\nprint(__annotations__)",
+    "annotations-exec": "exec('def f(a: int): pass'); print(f.__annotations__, f.__code__.co_flags)",
+    "annotations-dataclass": """import dataclasses
+@dataclasses.dataclass
+class Point:
+    x: int = 1
+print(Point(), dataclasses.fields(Point)[0].type)""",
     "recursion-limit": """import sys
 def depth(n=1):
     try:
@@ -84,6 +94,23 @@ with tempfile.TemporaryDirectory() as folder, tempfile.NamedTemporaryFile() as f
 first, second = sqlite3.connect('db'), sqlite3.connect('db')
 first.executescript('pragma journal_mode=wal; create table t(x); insert into t values (7)')
 print(second.execute('select * from t').fetchall())""",
+    "time-zones": """import datetime, zoneinfo
+print(datetime.datetime(2020, 7, 1, tzinfo=zoneinfo.ZoneInfo('Europe/Paris')))""",
+    "port-names": "import socket; print(socket.getservbyname('http'), socket.getprotobyname('tcp'))",
+    "pipe-size": """import fcntl, os
+reader, writer = os.pipe()
+print([fcntl.fcntl(writer, 1031, size) for size in (4096, 65536)])""",
+    "descriptor-owner": """import fcntl, os
+reader, writer = os.pipe()
+print([fcntl.fcntl(reader, question) for question in (9, 11, 1025)])""",
+    "splice": """import ctypes, os
+(first, writer), (second, copy) = os.pipe(), os.pipe()
+print(os.splice(0, writer, 3), ctypes.CDLL(None).tee(first, copy, 3, 0))
+os.close(writer), os.close(copy)
+print(os.read(first, 9), os.read(second, 9))""",
+    "scheduling": """import os, subprocess
+print(os.sched_rr_get_interval(0) >= 0, flush=True)
+print([subprocess.getstatusoutput(f'{tool} -p $$')[0] for tool in ('ionice', 'chrt')])""",
     "numpy": "import numpy as np; a = np.arange(9.0).reshape(3, 3); print(a @ a, np.linalg.norm(a))",
     "standard-library": """import collections, decimal, hashlib, json, random, re, typing, uuid, zlib
 random.seed(1)

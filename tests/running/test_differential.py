@@ -17,7 +17,7 @@ seen = []
 sys.addaudithook(lambda event, details: event == 'compile' and seen.append(details[1]))"""
 
 
-def plain(source, folder):
+def plain(python, source, folder):
     work = folder / "work"
     work.mkdir()
     (work / "main.py").write_bytes(source if isinstance(source, bytes) else source.encode())
@@ -31,7 +31,7 @@ def plain(source, folder):
     environment |= {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
     with open(folder / "input") as stdin:
         done = subprocess.run(
-            [sys.executable, work / "main.py"],
+            [python, work / "main.py"],
             stdin=stdin,
             capture_output=True,
             cwd=work,
@@ -46,11 +46,11 @@ def without_folder(text):
 
 
 @pytest.mark.parametrize("name", CORPUS)
-def test_an_honest_program_behaves_as_it_does_outside(runner, tmp_path, name):
+def test_an_honest_program_behaves_as_it_does_outside(runner, python, tmp_path, name):
     need(runner.profile != "single-process", "a profile with processes and files")
     # Of three warm cases, the first compiles and at least one other loads what it compiled.
     futures = [runner.submit(CORPUS[name], [STDIN] * 3), runner.submit(CORPUS[name], [STDIN], cold=True)]
-    outside = plain(CORPUS[name], tmp_path)
+    outside = plain(python, CORPUS[name], tmp_path)
 
     for case in (case for future in futures for case in future.result().cases):
         status = -case.signal if case.signal else case.exit_code

@@ -59,8 +59,10 @@ def test_the_user_has_a_name_and_the_hosts_accounts_are_not_there(runner, cold):
     source = """import getpass, grp, os, pwd
 del os.environ["USER"]
 print(getpass.getuser(), pwd.getpwuid(os.getuid()).pw_dir == os.getcwd(), grp.getgrgid(os.getgid()).gr_name)
-print(len(pwd.getpwall()), len(grp.getgrall()))"""
-    assert runner.run(source, cold=cold).cases[0].stdout == b"bubblet True bubblet\n1 1\n"
+print(*sorted({entry[0] for entry in pwd.getpwall() + grp.getgrall()}))
+pwd.getpwuid(os.stat("/usr/bin").st_uid), grp.getgrgid(0)"""
+    (case,) = runner.run(source, cold=cold).cases
+    assert (case.stdout, case.stderr) == (b"bubblet True bubblet\nbubblet host unmapped\n", b"")
 
 
 def test_each_case_has_pseudo_terminals_of_its_own(runner, sampled):

@@ -21,6 +21,7 @@ SYSTEM = {
     "/etc/alternatives": "Debian's links to cc, awk and BLAS",
     "/etc/ld.so.cache": "the loader's index of library names",
     "/usr/share/zoneinfo": "time zones",
+    **dict.fromkeys(("/etc/services", "/etc/protocols"), "the standard names of ports and protocols"),
 }
 _FONTS = ("/etc/fonts", "/usr/share/fonts", "/usr/share/fontconfig", "/var/cache/fontconfig")
 _INSTALLED = ("bin", "lib", "lib64", "libexec")
@@ -90,6 +91,7 @@ def find_python(language: Language, python: str | None) -> Toolchain:
     paths |= {facts["stdlib"]: "Python's standard library", f"{facts['stdlib']}/sitecustomize.py": reason}
     paths[f"{facts['prefix']}/pyvenv.cfg"] = "tells Python that it is in a virtual environment"
     paths |= dict.fromkeys(facts["sites"], "Python's site-packages")
+    paths[f"{facts['base']}/share/zoneinfo"] = "time zones"  # conda's Python looks only here
     paths |= dict.fromkeys(_FONTS, "fonts, for plots")
     environment = {"PATH": _path([folder]), **language.environment}
     if facts["user"] and os.path.isdir(facts["user"][1]):

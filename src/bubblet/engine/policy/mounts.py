@@ -59,10 +59,16 @@ def beneath(path: str, folder: str) -> bool:
 
 
 def account_files(user: int, home: str) -> dict[str, bytes]:
-    """The files that give a sandbox's user and host their names. None of the host's accounts is in them."""
+    """The files that give a sandbox's user and host their names. None of the host's accounts is in them.
+
+    Programs also expect a name for the owner of the toolchain: 0, or 65534 seen from a user namespace.
+    """
+    names = {0: "host", 65534: "unmapped", user: "bubblet"}
+    homes = {user: f"{home}:/bin/sh"}
+    users = (f"{name}:x:{n}:{n}:{name}:{homes.get(n, '/:/bin/false')}\n" for n, name in names.items())
     return {
-        "/etc/passwd": f"bubblet:x:{user}:{user}:bubblet:{home}:/bin/sh\n".encode(),
-        "/etc/group": f"bubblet:x:{user}:\n".encode(),
+        "/etc/passwd": "".join(users).encode(),
+        "/etc/group": "".join(f"{name}:x:{n}:\n" for n, name in names.items()).encode(),
         "/etc/hosts": b"127.0.0.1 localhost bubblet\n::1 localhost\n",
         "/etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files\n",
     }

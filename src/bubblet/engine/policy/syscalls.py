@@ -19,6 +19,7 @@ _NEW_NAMESPACES = (
 _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_DGRAM, _SOCK_SEQPACKET = 1, 2, 10, 1, 2, 5
 _PROT_WRITE, _MAP_SHARED, _MAP_FIXED, _MAP_ANONYMOUS, _MAP_NORESERVE = 2, 1, 0x10, 0x20, 0x4000
 _AT_EMPTY_PATH, _CLOSE_RANGE_UNSHARE = 0x1000, 2
+_F_SETPIPE_SZ, _PIPE_BYTES = 1031, 1 << 16
 
 
 class Condition(NamedTuple):
@@ -71,8 +72,9 @@ EVERYWHERE = (
         "use descriptors that it holds",
         """read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close close_range
         dup dup2 dup3 pipe pipe2 sendfile copy_file_range fsync fdatasync ftruncate fadvise64 flock""",
-        # Duplicating, flags, record locks and seals. Not leases, watches, or signals to an owner.
-        _with("fcntl", 1, 0, 1, 2, 3, 4, 5, 6, 7, 36, 37, 38, 1030, 1032, 1033, 1034),
+        # Duplicating, flags, record locks and seals. Leases and signals to an owner can only be asked about.
+        _with("fcntl", 1, 0, 1, 2, 3, 4, 5, 6, 7, 9, 11, 16, 36, 37, 38, 1025, 1030, 1032, 1033, 1034),
+        _with("fcntl", 1, _F_SETPIPE_SZ),
         # TCGETS, TIOCGPGRP, TIOCGWINSZ, FIONREAD, FIONBIO, FIONCLEX, FIOCLEX, TCGETS2.
         _with("ioctl", 1, 0x5401, 0x540F, 0x5413, 0x541B, 0x5421, 0x5450, 0x5451, 0x802C542A),
     ),
@@ -160,6 +162,12 @@ IN_OWN_ROOT = (
         """chmod fchmod fchmodat chown fchown lchown fchownat utime utimes utimensat futimesat fallocate
         getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr""",
     ),
+    Group(
+        "EOPNOTSUPP",
+        "an extended attribute on a file that cases share would carry a message; programs expect this answer",
+        _calls("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"),
+    ),
+    _allow("move data between its own descriptors, as Go's io.Copy does", "splice tee"),
     _allow(
         "use Unix sockets among its own processes, as multiprocessing does",
         "bind listen accept accept4 connect setsockopt",
@@ -168,7 +176,8 @@ IN_OWN_ROOT = (
     ),
     _allow(
         "steer its own processes; the PID namespace hides all others",
-        "setpriority sched_setaffinity pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo",
+        """setpriority sched_setaffinity sched_getattr sched_rr_get_interval ioprio_get pidfd_send_signal
+        rt_sigqueueinfo rt_tgsigqueueinfo""",
     ),
     _allow(
         "use pseudo-terminals of its own, but not type into one or change its line discipline",
@@ -223,6 +232,11 @@ GUARDS = (
         "EPERM",
         "an open for neither reading nor writing passes Landlock unchecked",
         _with("open", 1, 3, mask=3) + _with("openat", 2, 3, mask=3),
+    ),
+    Group(
+        "EPERM",
+        "a pipe above the usual size would use up a quota that the operator's own pipes share",
+        _calls("fcntl", Condition(1, _F_SETPIPE_SZ, mask=_INT), Condition(2, _PIPE_BYTES + 1, ">=")),
     ),
 )
 NO_HIDDEN_MEMORY = (
