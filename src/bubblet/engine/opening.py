@@ -11,12 +11,14 @@ from dataclasses import replace
 from bubblet.engine.confine.landlock import landlock_abi
 from bubblet.engine.host import features
 from bubblet.engine.host.cgroups import Cgroup, CgroupV2, remove_cgroup
-from bubblet.engine.host.folders import LockedFolder
+from bubblet.engine.host.folders import LockedFolder, remove_tree
 from bubblet.engine.host.hierarchy import CGROUP_REMEDY, find_parents
 from bubblet.engine.policy import mounts, profiles
 from bubblet.engine.policy.jobs import Enclosure, Job, Place
 from bubblet.engine.policy.policy import Policy
+from bubblet.engine.policy.rlimits import room_for
 from bubblet.engine.supervise.box import Box
+from bubblet.engine.supervise.folder import FolderScratch
 from bubblet.engine.supervise.forkserver import StepFailedError
 from bubblet.engine.supervise.scratch import Scratch, TmpfsScratch
 from bubblet.engine.supervise.watch import Watch
@@ -59,9 +61,12 @@ class Engine:
     def new_box(self, beside: Box | None = None) -> Box:
         """A box on the next core. One `beside` another, which must be idle, has its core and workspace."""
         core = beside.core if beside else next(self._cores)
-        lasting = bool(self.policy.enclosure and self.policy.enclosure.workspace_bytes)
+        lasting = self.policy.enclosure.workspace_bytes if self.policy.enclosure else 0
         if self.policy.profile.scratch is profiles.TMPFS:
             scratch: Scratch = TmpfsScratch(Place(mounts.SCRATCH, mounts.WORKSPACE if lasting else None))
+        elif self.policy.profile.scratch is profiles.METERED_FOLDER:
+            workspace = beside.scratch.place.workspace if beside else lasting and self._new_folder()
+            scratch = FolderScratch(Place(self._new_folder(), workspace or None), room_for(lasting))
         else:
             scratch = Scratch(Place(self._new_folder(), None))
         box = Box(self.policy, scratch, core, self._new_cgroup if self.cgroup_homes else None)
@@ -85,6 +90,8 @@ class Engine:
                 f"Landlock ABI {_LANDLOCK_ALONE} is missing; use Linux 6.2 or later, "
                 "with landlock among its lsm= boot options"
             )
+        if policy.enclosure and policy.enclosure.planted and not policy.own_root:
+            raise HostError("planting files at absolute paths needs a mount namespace")
         if policy.profile.metering is profiles.CGROUP:
             self._take(self._take_cgroups, CGROUP_REMEDY)
         if policy.profile.scratch is not profiles.TMPFS:
@@ -113,12 +120,9 @@ class Engine:
             raise HostError(f"cannot write in {place} ({error.strerror}); {remedy}") from error
 
     def _take_folder(self) -> None:
-        import shutil
         import tempfile
 
-        self._folder = self._owned.enter_context(
-            LockedFolder(tempfile.gettempdir(), shutil.rmtree, 0o700)
-        ).path
+        self._folder = self._owned.enter_context(LockedFolder(tempfile.gettempdir(), remove_tree, 0o700)).path
 
     def _new_folder(self) -> str:
         os.mkdir(path := f"{self._folder}/{os.urandom(8).hex()}")  # Landlock hides listings, not names
@@ -188,8 +192,9 @@ def _doing_without(policy: Policy, error: StepFailedError) -> Policy | None:
     """The same profile less something that it can spare, if the host has refused just that."""
     if error.step == "give_up_host" and _is_refusal(error) and policy.warm:
         return replace(policy, warm=False)
-    if error.step == "filter_syscalls" and error.code == "EBUSY" and policy.listens and not policy.enclosure:
-        return replace(policy, listens=False)
+    if error.step == "filter_syscalls" and error.code == "EBUSY" and policy.listens:
+        needed = policy.enclosure or policy.profile.scratch is profiles.METERED_FOLDER
+        return None if needed else replace(policy, listens=False)
     if error.step == "trace" and _is_refusal(error) and policy.own_root:
         return replace(policy, profile=policy.profile._replace(metering=profiles.PROC))
     return None
@@ -199,7 +204,7 @@ def _is_refusal(error: StepFailedError) -> bool:
     if error.code == "ENOSPC" and error.step in _NAMESPACE_STEPS:
         limits = [f"/proc/sys/user/max_{kind}_namespaces" for kind in ("user", "net", "mnt", "pid", "uts")]
         return any(int(features.read_text(path)) == 0 for path in limits)
-    return error.code in _REFUSALS
+    return error.code in _REFUSALS or (error.step, error.code) == ("filter_syscalls", "EBUSY")
 
 
 def _candidates(name: str | None, enclosure: Enclosure | None) -> list[profiles.Profile]:
@@ -208,4 +213,6 @@ def _candidates(name: str | None, enclosure: Enclosure | None) -> list[profiles.
         return [each for each in usable if not (enclosure and each.scratch is profiles.READ_ONLY_FOLDER)]
     if name not in profiles.PROFILES:
         raise InputError(f"unknown profile {name!r}; choose from {', '.join(profiles.PROFILES)}")
+    if enclosure and profiles.PROFILES[name].scratch is profiles.READ_ONLY_FOLDER:
+        raise InputError(f"a Sandbox needs files to write, which the {name} profile does not give")
     return [profiles.PROFILES[name]]

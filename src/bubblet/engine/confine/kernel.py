@@ -32,23 +32,10 @@ _NUMBERS = {
     "landlock_add_rule": 445,
     "landlock_restrict_self": 446,
 }
+_OLDER = ("ptrace", "pivot_root", "utimensat", "signalfd4", "seccomp", "memfd_create")
 NUMBERS = {
-    "x86_64": {
-        "ptrace": 101,
-        "pivot_root": 155,
-        "signalfd4": 289,
-        "seccomp": 317,
-        "memfd_create": 319,
-        **_NUMBERS,
-    },
-    "aarch64": {
-        "ptrace": 117,
-        "pivot_root": 41,
-        "signalfd4": 74,
-        "seccomp": 277,
-        "memfd_create": 279,
-        **_NUMBERS,
-    },
+    "x86_64": dict(zip(_OLDER, (101, 155, 280, 289, 317, 319), strict=True)) | _NUMBERS,
+    "aarch64": dict(zip(_OLDER, (117, 41, 88, 74, 277, 279), strict=True)) | _NUMBERS,
 }
 _numbers = NUMBERS.get(os.uname().machine, _NUMBERS)
 

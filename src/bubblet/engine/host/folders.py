@@ -1,11 +1,14 @@
-"""Folders and cgroups that belong to one live runner, and sweeping up those whose runner has died."""
+"""Folders and cgroups that belong to one live runner, and removing them, even after it has died."""
 
 import contextlib
 import fcntl
 import os
 import re
+import stat
 from collections.abc import Callable
 from typing import Self
+
+from bubblet.engine.host.descriptors import Descriptors
 
 _NAME = r"bubblet-[0-9]+-[0-9a-f]{16}"
 
@@ -33,6 +36,46 @@ class LockedFolder:
             self._remove(self.path)
         finally:
             os.close(self._lock)
+
+
+def open_folder(name: str, holder: int | None, mode: int) -> int:
+    """Open a folder of a case's, never through a link, and give it at least this mode."""
+    with Descriptors() as opened:
+        fd = opened.add(os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=holder))
+        if ~(present := os.fstat(fd).st_mode) & mode:
+            os.chmod(f"/proc/self/fd/{fd}", present | mode)
+        return os.open(".", os.O_RDONLY, dir_fd=fd)
+
+
+def empty_folder(name: str, holder: int | None = None) -> None:
+    """Remove all that is in a folder, whatever its modes. Subfolders move up, so depth costs nothing."""
+    with Descriptors() as opened:
+        top = opened.add(open_folder(name, holder, stat.S_IRWXU))
+        pending = _unlink_files(top)
+        while pending:
+            with Descriptors() as inner:
+                folder = inner.add(open_folder(entry := pending.pop(), top, stat.S_IRWXU))
+                for child in _unlink_files(folder):
+                    os.close(open_folder(child, folder, stat.S_IRWXU))
+                    pending.append(os.urandom(16).hex())
+                    os.rename(child, pending[-1], src_dir_fd=folder, dst_dir_fd=top)
+            os.rmdir(entry, dir_fd=top)
+
+
+def remove_tree(name: str, holder: int | None = None) -> None:
+    empty_folder(name, holder)
+    os.rmdir(name, dir_fd=holder)
+
+
+def _unlink_files(folder: int) -> list[str]:
+    """Returns the subfolders, which are left."""
+    folders = []
+    for entry in os.listdir(folder):
+        try:
+            os.unlink(entry, dir_fd=folder)
+        except IsADirectoryError:
+            folders.append(entry)
+    return folders
 
 
 def _lock(path: str) -> int:

@@ -34,7 +34,6 @@ OWN_ROOT = Mechanism(
 HOST_PATHS = Mechanism(
     {
         **dict.fromkeys(_NETWORK, "seccomp refuses sockets"),
-        "write-outside": "seccomp refuses changes to modes, owners and times",
         "read-neighbour": "seccomp refuses IPC",
     },
     allowed=(s.NO_SOCKETS,),
@@ -44,11 +43,19 @@ HOST_PATHS = Mechanism(
 # Where it may write.
 TMPFS = Mechanism({"fill-disk": "scratch is a tmpfs with a size and an inode count"})
 METERED_FOLDER = Mechanism(
-    {"fill-disk": "scratch and deleted files that are still open are measured every 10 ms; RLIMIT_FSIZE"},
+    {
+        "fill-disk": "scratch and deleted files that are still open are measured every 10 ms; RLIMIT_FSIZE",
+        "write-outside": "the supervisor changes modes and times for it, in its scratch alone",
+    },
     allowed=s.IN_A_FOLDER,
     case=(s.EMULATED, *s.FILES_IN_SIGHT),
 )
-READ_ONLY_FOLDER = Mechanism({"fill-disk": "Landlock gives no file to write"})
+READ_ONLY_FOLDER = Mechanism(
+    {
+        "fill-disk": "Landlock gives no file to write",
+        "write-outside": "seccomp refuses changes to modes, owners and times",
+    }
+)
 
 # What bounds its processes and threads.
 PIDS_MAX = Mechanism({"spawn-processes": "the cgroup's pids.max"})
@@ -117,6 +124,7 @@ PROFILES = {
     for profile in (
         Profile("full", OWN_ROOT, TMPFS, PIDS_MAX, CGROUP, PID_NAMESPACE, 512),
         Profile("namespaces", OWN_ROOT, TMPFS, RLIMIT_NPROC, TRACED_PROC, PID_NAMESPACE, 128),
+        Profile("landlock", HOST_PATHS, METERED_FOLDER, TRACED_BIRTHS, TRACED_PROC, TRACED_TREE, 128),
         Profile("single-process", HOST_PATHS, READ_ONLY_FOLDER, ONE_THREAD, PROC, DEATH_SIGNAL, 64),
     )
 }

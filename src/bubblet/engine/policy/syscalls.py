@@ -300,6 +300,7 @@ EMULATED = Group(
     "emulate", "the supervisor changes a mode or a time for it, in its scratch", _MODES_AND_TIMES
 )
 FILES_IN_SIGHT = (
+    Group("EINVAL", "while it waits, this call holds a file that /proc does not show", _calls("sendfile")),
     Group("pretend", "its open files stay visible in /proc", _with("prctl", 0, k.PR_SET_DUMPABLE, mask=_INT)),
     Group(
         "EPERM",

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from bubblet.engine.confine.kernel import syscall
 from bubblet.engine.host.descriptors import Descriptors
+from bubblet.engine.policy.mounts import beneath
 
 _RECEIVE, _SEND, _STILL_VALID = 0xC0502100, 0xC0182101, 0x40082102
 _NOTIFICATION = struct.Struct("=QIIiIQ6Q")
@@ -41,16 +42,27 @@ class Call:
         self.check_waiting()
         return content
 
+    def route(self, folder: int | None, name: int | None) -> str:
+        """Our way to what the arguments at these places name: a folder's descriptor, and a path from there."""
+        start, path = self._place(folder, name)
+        if beneath(path, "/proc/self"):
+            return path.replace("self", str(self.pid), 1)
+        return os.path.join(start, path) if path else start
+
     def path(self, folder: int | None, name: int | None) -> str:
-        """The absolute path that the arguments at these places name: a descriptor, and a string."""
-        address = 0 if name is None else self.arguments[name]
-        path = os.fsdecode(self.memory(address, 4096).partition(b"\0")[0]) if address else ""
+        """The same, as the absolute path that the case would know it by."""
+        start, path = self._place(folder, name)
         if path.startswith("/"):
             return path
-        fd = AT_FDCWD if folder is None else self.number(folder)
-        start = os.readlink(f"/proc/{self.pid}/{'cwd' if fd == AT_FDCWD else f'fd/{fd}'}")
+        start = os.readlink(start)
         self.check_waiting()
-        return f"{start.rstrip('/')}/{path}" if path else start
+        return os.path.join(start, path) if path else start
+
+    def _place(self, folder: int | None, name: int | None) -> tuple[str, str]:
+        address = 0 if name is None else self.arguments[name]
+        path = os.fsdecode(self.memory(address, 4096).partition(b"\0")[0]) if address else ""
+        fd = AT_FDCWD if folder is None else self.number(folder)
+        return f"/proc/{self.pid}/{'cwd' if fd == AT_FDCWD else f'fd/{fd}'}", path
 
     def look_up(self, path: str) -> tuple[int, bool]:
         """The mode of what is at `path` in the case's own root, and whether its mount is read-only."""

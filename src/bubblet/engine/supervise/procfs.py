@@ -1,6 +1,8 @@
 """Reading a case's processes from /proc: whether they want a core and, with no cgroup, its whole account."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from bubblet.engine.confine import wire
@@ -127,6 +129,18 @@ class Processes:
                     break
         return found
 
+    def open_files(self, task: str) -> Iterator[os.stat_result]:
+        for path in ("exe", *(f"fd/{number}" for number in self._list(f"{task}/fd"))):
+            with suppress(*_GONE):
+                yield os.stat(f"{task}/{path}", dir_fd=self.proc)
+
+    def deleted_mappings(self, task: str, folders: Sequence[str]) -> set[int]:
+        """The inodes of the files beneath `folders` that it has mapped and that have lost their names."""
+        lines = [
+            line.split(None, 5) for line in self._read(f"{task}/maps", -1).split(b"\n") if line[-1:] == b")"
+        ]
+        return {int(line[4]) for line in lines if line[5].startswith(tuple(map(os.fsencode, folders)))}
+
     def pids(self) -> list[str]:
         if self._first is None:
             return [name for name in self._list(".") if name.isdigit() and name != "1"]
@@ -153,10 +167,10 @@ class Processes:
         except _GONE:
             return []
 
-    def _read(self, path: str) -> bytes:
+    def _read(self, path: str, size: int = 65536) -> bytes:
         try:
             with open(os.open(path, os.O_RDONLY, dir_fd=self.proc), "rb", buffering=0) as file:
-                return file.read(65536)
+                return file.read(size)
         except _GONE:
             return b""
 

@@ -1,8 +1,8 @@
 """A case's scratch from outside: how full it is, and emptying it for the next."""
 
 import os
-import shutil
 
+from bubblet.engine.host.folders import empty_folder
 from bubblet.engine.policy.jobs import Job, Place
 from bubblet.engine.supervise.calls import Call
 from bubblet.engine.supervise.procfs import Processes
@@ -26,8 +26,7 @@ class Scratch:
 
     def clear(self) -> None:
         self.used_bytes = self.sockets = 0
-        for name in os.listdir(self.place.scratch):
-            shutil.rmtree(f"{self.place.scratch}/{name}")
+        empty_folder(self.place.scratch)
 
 
 class TmpfsScratch(Scratch):
