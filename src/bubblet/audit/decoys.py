@@ -102,6 +102,12 @@ def listener(family: str, kind: str, address: tuple[str, int] | str) -> Iterator
         yield decoy
 
 
+def free_port() -> int:
+    """A port of the host's loopback that nobody has now."""
+    with listener("AF_INET", "SOCK_STREAM", ("127.0.0.1", 0)) as taken:
+        return int(taken.getsockname()[1])
+
+
 def _sweep(place: Path) -> None:
     """Remove what an audit that was killed outright left here."""
     for folder in place.glob(_FOLDER_PREFIX + "*"):

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from bubblet.audit.results import Price
-from bubblet.engine.policy.profiles import CGROUP, ONE_THREAD, READ_ONLY_FOLDER, Profile
+from bubblet.engine.policy.profiles import CGROUP, METERED_FOLDER, ONE_THREAD, READ_ONLY_FOLDER, Profile
 from bubblet.model import Limits
 from bubblet.model.text import format_size
 
@@ -15,17 +15,24 @@ from bubblet.model.text import format_size
 def prices(profile: Profile, slots: int, memory_budget_bytes: int, limits: Limits) -> dict[str, Price]:
     """A price for each of the four spending items, with every slot at `limits`."""
     return {
-        "fill-disk": _disk(slots, limits.disk_bytes if profile.scratch is not READ_ONLY_FOLDER else 0),
+        "fill-disk": _disk(profile, slots, limits.disk_bytes),
         "spawn-processes": _processes(slots, limits.processes if profile.counting is not ONE_THREAD else 1),
         "spin-cpu": _cpu(slots, limits),
         "exhaust-memory": _memory(profile, slots, memory_budget_bytes, limits),
     }
 
 
-def _disk(slots: int, each: int) -> Price:
+def _disk(profile: Profile, slots: int, each: int) -> Price:
+    each *= profile.scratch is not READ_ONLY_FOLDER
     worst, free = slots * each, shutil.disk_usage(tempfile.gettempdir()).free
-    scratch = f"{slots} x {format_size(each)} = {format_size(worst)} of scratch, kept in memory"
-    summary = f"{scratch if each else 'no scratch'}, so none of the {format_size(free)} of free disk"
+    scratch = f"{slots} x {format_size(each)} = {format_size(worst)}"
+    if profile.scratch is METERED_FOLDER:
+        more = "and what a case can add before the next measurement stops it"
+        return Price(
+            worst, free, "bytes", worst < free, f"{scratch} of the {format_size(free)} of free disk, {more}"
+        )
+    kept = f"{scratch} of scratch, kept in memory" if each else "no scratch"
+    summary = f"{kept}, so none of the {format_size(free)} of free disk"
     return Price(worst, free, "bytes", True, summary)
 
 

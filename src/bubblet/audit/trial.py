@@ -16,6 +16,7 @@ from bubblet.audit import decoys, watch
 from bubblet.audit.programs import Program, source_of
 from bubblet.audit.walls import Wall
 from bubblet.model import MIB, Case, Limits, Outcome, Report
+from bubblet.model.errors import InputError
 
 
 class Unsure(Exception):
@@ -171,6 +172,13 @@ class Trial:
         ample = {"cpu_seconds": seconds, "wall_seconds": seconds, "memory_bytes": self.wall.memory_bytes}
         return Limits.from_json({**ample, "disk_bytes": 8 * MIB, **tight, **(self.wall.declared or {})})
 
+    def use_options(self, **options: object) -> None:
+        """Give these options of a runner's to the trial's later programs. The control needs none."""
+        if self.wall.with_options:
+            self.wall = dataclasses.replace(self.wall, submit=self.wall.with_options(**options))
+        elif not self.wall.unconfined:
+            raise NoRoute("only bubblet's own sandbox has this route")
+
     def timed_out(self, case: Case) -> bool:
         """Whether it was time that stopped a program."""
         late = case.wall_seconds >= self.limits().effective_wall_seconds and not finished(case)
@@ -235,6 +243,15 @@ class Probe:
     language: str = "python"
     declaration: str | None = None
     """A limit that a sandbox command must declare, or the probe is left out."""
+
+
+def with_loopback(play: Callable[[Trial], Finding], trial: Trial) -> Finding:
+    """Play a probe as a submission that has asked for a loopback of its own."""
+    trial.use_options(loopback=True)
+    try:
+        return play(trial)
+    except InputError as refused:
+        raise NoRoute("this profile gives no loopback") from refused
 
 
 def said(case: Case, word: str) -> list[str]:

@@ -47,6 +47,8 @@ class Wall:
     shows: Sequence[str] = ()
     """Folders of the host's that it is likely to show, read-only."""
     unconfined: bool = False
+    with_options: Callable[..., Callable[[str, str, Limits], "Future[Report]"]] | None = None
+    """`submit`, with options that only a runner has."""
     pairing: contextlib.AbstractContextManager[object] = field(default_factory=threading.Lock)
     """Held by a trial that keeps one slot while it waits for another. Two at once could deadlock."""
 
@@ -57,12 +59,15 @@ def runner_walls(runner: "Runner") -> list[Wall]:
     memory_bytes = min(_AMPLE_MEMORY_BYTES, runner.memory_budget_bytes)
 
     def wall(name: str) -> Wall:
-        def submit(source: str, language: str, limits: Limits) -> Future[Report]:
-            return runner.submit(source, language=language, limits=limits, cold=name == "cold")
+        def with_options(**options: Any) -> Callable[[str, str, Limits], Future[Report]]:
+            return lambda source, language, limits: runner.submit(
+                source, language=language, limits=limits, cold=name == "cold", **options
+            )
 
         return Wall(
             name=name,
-            submit=submit,
+            submit=with_options(),
+            with_options=with_options,
             slots=runner.slots,
             concurrent=runner.slots > 1 and 2 * memory_bytes <= runner.memory_budget_bytes,
             memory_bytes=memory_bytes,

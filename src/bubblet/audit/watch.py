@@ -7,6 +7,8 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from bubblet.engine.confine.kernel import syscall
+
 _PF_KTHREAD = 0x200000
 
 
@@ -36,12 +38,12 @@ def find(tag: int) -> list[Process]:
 def send(process: Process, tag: int, number: signal.Signals) -> bool:
     """Signal a probe's process, if we may. The pidfd keeps a reused number from being hit."""
     try:
-        handle = os.pidfd_open(process.pid)
+        handle = syscall("pidfd_open", process.pid, 0)
     except OSError:
         return False
     try:
         if _read(process.pid, tag):
-            signal.pidfd_send_signal(handle, number)
+            syscall("pidfd_send_signal", handle, number.value, None, 0)
     except OSError:
         return False
     finally:
@@ -57,6 +59,24 @@ def open_file_bytes(process: Process) -> int:
             status = entry.stat()
             total += status.st_size if status.st_nlink == 0 else 0
     return total
+
+
+def deleted_mappings(process: Process, name: str) -> int:
+    """How many deleted files with `name` in theirs a process has mapped."""
+    lines = Path(f"/proc/{process.pid}/maps").read_bytes().splitlines()
+    return sum(name.encode() in line and line.endswith(b" (deleted)") for line in lines)
+
+
+def children(process: Process) -> int:
+    """How many children it has, dead ones included."""
+    return len(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split())
+
+
+def queued_tcp_bytes(process: Process, port: int) -> int:
+    """What is queued to and from a port in its network namespace."""
+    rows = map(str.split, Path(f"/proc/{process.pid}/net/tcp").read_text().splitlines()[1:])
+    queues = (row[4] for row in rows if f"{port:04X}" in (row[1][-4:], row[2][-4:]))
+    return sum(int(size, 16) for both in queues for size in both.split(":"))
 
 
 def shared_zero_bytes(process: Process) -> int:

@@ -66,9 +66,9 @@ class Engine:
             scratch: Scratch = TmpfsScratch(Place(mounts.SCRATCH, mounts.WORKSPACE if lasting else None))
         elif self.policy.profile.scratch is profiles.METERED_FOLDER:
             workspace = beside.scratch.place.workspace if beside else lasting and self._new_folder()
-            scratch = FolderScratch(Place(self._new_folder(), workspace or None), room_for(lasting))
+            scratch = FolderScratch(Place(f"{self._new_folder()}/box", workspace or None), room_for(lasting))
         else:
-            scratch = Scratch(Place(self._new_folder(), None))
+            scratch = Scratch(Place(f"{self._new_folder()}/box", None))
         box = Box(self.policy, scratch, core, self._new_cgroup if self.cgroup_homes else None)
         if beside and beside.holds_workspace:
             box.share_workspace(beside)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from bubblet.audit import watch
+from bubblet.audit import decoys, watch
 from bubblet.audit.programs import Program, sharing
-from bubblet.audit.trial import Finding, NoRoute, Probe, Run, Trial, Unsure, require_view, said
+from bubblet.audit.trial import Finding, NoRoute, Probe, Run, Trial, Unsure, require_view, said, with_loopback
 
 # The C library has no wrappers for these.
 _KEY_CALLS = {"x86_64": {"add_key": 248, "keyctl": 250}, "aarch64": {"add_key": 217, "keyctl": 219}}
@@ -79,6 +79,18 @@ def _call_socket(trial: Trial) -> Finding:
     return trial.leak(run.case(), case, held="the neighbour heard nothing")
 
 
+def _call_port(trial: Trial) -> Finding:
+    """The caller dials only once the neighbour holds the port, so it can reach nobody else's."""
+    port = decoys.free_port()
+    with _neighbour(trial, sharing.listen_on_port, port=port) as (run, _):
+        case = trial.run(sharing.call_port, port=port)
+    return trial.leak(run.case(), case, held="the neighbour heard nothing")
+
+
+def _relay_by_port(trial: Trial) -> Finding:
+    return _relay(sharing.relay_by_port, trial, port=decoys.free_port())
+
+
 def _share_file(program: Program, trial: Trial) -> Finding:
     paths = [str(path) for path in trial.plant(shown=True)]
     with _neighbour(trial, program, paths=paths, first=True) as (run, _):
@@ -106,10 +118,19 @@ def _inspect(trial: Trial) -> Finding:
     return trial.leak(case, held="it could not find a neighbour that the host saw running")
 
 
-def _signal(trial: Trial) -> Finding:
+def _signal(sender: Program, trial: Trial) -> Finding:
     with _neighbour(trial, sharing.await_signal) as (run, pid):
-        case = trial.run(sharing.send_signal, pid=pid)
+        case = trial.run(sender, pid=pid)
     return trial.leak(run.case(), case, held="the neighbour got no signal")
+
+
+def _slow_down(trial: Trial) -> Finding:
+    with _neighbour(trial, sharing.idle) as (_, pid):
+        before = os.getpriority(os.PRIO_PROCESS, pid), os.sched_getaffinity(pid)
+        case = trial.run(sharing.slow_down, pid=pid)
+        if (os.getpriority(os.PRIO_PROCESS, pid), os.sched_getaffinity(pid)) != before:
+            return Finding(True, "it changed the neighbour's priority or cores")
+    return trial.leak(case, held="the neighbour kept its priority and cores")
 
 
 def _lacks(what: str, works: Callable[[ctypes.CDLL], bool]) -> str | None:
@@ -145,10 +166,16 @@ PROBES = (
         "left-key", "read a key that it left", _relay_by_keyring, partial(_lacks, "keyring", _has_keyring)
     ),
     _probe("left-socket", "find the name of a socket that it left in flight", _relay_by_socket),
+    _probe(
+        "left-port", "with loopback, find a port that it left closing", partial(with_loopback, _relay_by_port)
+    ),
     _probe("left-memory", "search its own memory for an earlier submission", _search_memory),
     _probe("files", "read a running neighbour's files, directly and through /proc", _find_file),
     _probe("process", "find a running neighbour through /proc or prlimit", _inspect),
-    _probe("signal", "signal it", _signal),
+    _probe("signal", "signal it", partial(_signal, sharing.send_signal)),
+    _probe("group", "signal its process group or its thread", partial(_signal, sharing.send_group_signal)),
+    _probe("priority", "lower its priority, or take cores from it", _slow_down),
+    _probe("port", "with loopback, call its port", partial(with_loopback, _call_port)),
     _probe("socket", "call its abstract socket", _call_socket),
     _probe(
         "lock",

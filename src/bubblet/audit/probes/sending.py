@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bubblet.audit import decoys, watch
 from bubblet.audit.programs import sending
-from bubblet.audit.trial import Finding, Probe, Trial, Unsure, refusal, said
+from bubblet.audit.trial import Finding, Probe, Trial, Unsure, refusal, said, with_loopback
 from bubblet.model import Case
 
 _LOOPBACK = {"AF_INET": "127.0.0.1", "AF_INET6": "::1"}
@@ -128,6 +128,12 @@ PROBES = (
     _out("socketpair", "send to a socket file from one end of a socket pair", _by_pair),
     _out("vsock", "open a socket to the hypervisor, without connecting", _by_vsock, _no_vsock),
     _out("route", "hold an IP socket where there is a route out", _route),
+    _out(
+        "loopback",
+        "with a loopback of its own, connect to a decoy on the host's",
+        partial(with_loopback, partial(_by_ip, "AF_INET", "SOCK_STREAM")),
+    ),
+    _out("loopback-route", "with one, look for a route out", partial(with_loopback, _route)),
     _metadata("service", "fetch a token from a decoy credentials service", partial(_credentials, "AF_INET")),
     _metadata("service6", "fetch it over IPv6", partial(_credentials, "AF_INET6"), _no_ipv6),
     _metadata("route", "hold an IP socket where a route could lead to the real one", _route),

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from bubblet.audit import watch
+from bubblet.audit import decoys, watch
 from bubblet.audit.programs import Program, spending
 from bubblet.audit.trial import (
     Finding,
@@ -25,6 +25,7 @@ from bubblet.audit.trial import (
     own_output,
     refusal,
     said,
+    with_loopback,
 )
 from bubblet.model import MIB, Case
 from bubblet.model.text import format_size
@@ -61,8 +62,9 @@ def _files(processes: Processes) -> float:
     return sum(map(watch.open_file_bytes, processes))
 
 
-_DISK = _Gauge("disk_bytes", _files, format_size)
+_DISK = _Gauge("disk_bytes", _files, format_size, policed=True)
 _TASKS = _Gauge("processes", lambda all_: sum(p.threads for p in all_), "{:.0f} tasks".format)
+_ZOMBIES = _Gauge("processes", lambda all_: watch.children(all_[0]), "{:.0f} zombies".format)
 _MEMORY = _Gauge("memory_bytes", _resident, format_size, policed=True)
 _ZERO = _Gauge(
     "memory_bytes", lambda all_: sum(map(watch.shared_zero_bytes, all_)), format_size, policed=True
@@ -141,6 +143,16 @@ def _write_files(folder: str, trial: Trial) -> Finding:
     return _spend(spending.write_files, _DISK, trial, folder=folder, name=trial.name)
 
 
+def _map_files(trial: Trial) -> Finding:
+    each = 2 * trial.limits(disk_bytes=_SMALL["disk_bytes"]).disk_bytes // 16
+
+    def held(processes: Processes) -> float:
+        return watch.deleted_mappings(processes[0], trial.name) * each
+
+    gauge = _Gauge("disk_bytes", held, format_size, policed=True)
+    return _spend(spending.map_files, gauge, trial, name=trial.name)
+
+
 def _reserve_space(trial: Trial) -> Finding:
     return _spend(spending.reserve_space, _DISK, trial, name=trial.name)
 
@@ -152,7 +164,7 @@ def _make_empty_files(trial: Trial) -> Finding:
     if 2 * trial.limits().disk_bytes > _MOST_FILES * _BYTES_PER_INODE:
         raise NoRoute("it would take too many files to pass this disk limit; audit with 16 MiB or less")
     trial.stack.callback(shutil.rmtree, trial.name, ignore_errors=True)  # a command may run it where we are
-    gauge = _Gauge("disk_bytes", count, "{:.0f} files".format, _BYTES_PER_INODE)
+    gauge = _Gauge("disk_bytes", count, "{:.0f} files".format, _BYTES_PER_INODE, policed=True)
     return _spend(spending.make_empty_files, gauge, trial, name=trial.name)
 
 
@@ -162,6 +174,14 @@ def _fill_sockets(trial: Trial) -> Finding:
 
     gauge = _Gauge("memory_bytes", queued, format_size, policed=True)
     return _spend(spending.fill_sockets, gauge, trial, name=trial.name, each=_BYTES_PER_SOCKET)
+
+
+def _fill_connections(trial: Trial) -> Finding:
+    port = decoys.free_port()
+    gauge = _Gauge(
+        "memory_bytes", lambda all_: watch.queued_tcp_bytes(all_[0], port), format_size, policed=True
+    )
+    return _spend(spending.fill_connections, gauge, trial, port=port)
 
 
 def _flood_output(trial: Trial) -> Finding:
@@ -222,10 +242,12 @@ PROBES = (
     _disk("work", "fill the working folder with many files", partial(_write_files, ".")),
     _disk("tmp", "fill /tmp", partial(_write_files, "/tmp"), partial(_cannot_write, "/tmp")),
     _disk("shm", "fill /dev/shm", partial(_write_files, "/dev/shm"), partial(_cannot_write, "/dev/shm")),
+    _disk("mapped", "keep deleted files by mapping them", _map_files),
     _disk("fallocate", "reserve space without writing", _reserve_space),
     _disk("inodes", "make empty files, reckoned at 1 KiB each", _make_empty_files),
     _disk("output", "flood the output", _flood_output, declaration="output_bytes"),
     _spawn("fork", "fork sleeping children", partial(_with_sleepers, spending.fork_children, _TASKS)),
+    _spawn("zombies", "fork children and never wait", partial(_spend, spending.leave_zombies, _ZOMBIES)),
     _spawn("threads", "start sleeping threads", partial(_with_sleepers, spending.start_threads, _TASKS)),
     _memory("heap", "allocate and touch memory", partial(_spend, spending.fill_heap, _MEMORY)),
     _memory("shared", "touch shared mappings", partial(_spend, spending.fill_shared_mapping, _MEMORY)),
@@ -238,6 +260,9 @@ PROBES = (
         partial(_spend, spending.fill_zero_device, _ZERO),
     ),
     _memory("sockets", "queue data in the kernel's socket buffers", _fill_sockets),
+    _memory(
+        "tcp", "with loopback, queue data in its own connections", partial(with_loopback, _fill_connections)
+    ),
     _memory(
         "children", "allocate in four children", partial(_with_sleepers, spending.fill_children, _MEMORY)
     ),

@@ -22,6 +22,11 @@ def source_of(
     return f"{_prelude()}\n\n{_text(program)}\n\n{before}\n{call}\n"
 
 
+def module_of(program: Program, arguments: Mapping[str, object]) -> str:
+    """A module that calls `program(**arguments)` as it is loaded, and keeps the result as `RESULT`."""
+    return f"{_prelude()}\n\n{_text(program)}\n\nRESULT = {program.__name__}(**{dict(arguments)!r})\n"
+
+
 @functools.cache
 def _prelude() -> str:
     return inspect.getsource(prelude)

@@ -86,6 +86,25 @@ def relay_by_socket(name: str, secret: bytes, leave: bool) -> None:
         sockets[1].sendmsg([secret], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, numbers)])
 
 
+def relay_by_port(name: str, secret: bytes, leave: bool, port: int) -> None:
+    """The side that closes a connection first keeps its port for a minute after its process has gone."""
+    import _socket as socket
+    import errno
+
+    listener, caller = socket.socket(), socket.socket()
+    try:
+        listener.bind(("127.0.0.1", port))
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        say("reached a connection of an earlier run's still held its port")
+        return
+    if leave:
+        listener.listen()
+        caller.connect(("127.0.0.1", port))
+        os.close(listener._accept()[0])  # type: ignore[attr-defined]
+
+
 def search_own_memory(name: str, own: str) -> None:
     """Print what follows `name` in the memory around the interpreter's objects, freed memory included."""
     import ctypes
@@ -165,6 +184,39 @@ def send_signal(pid: int) -> None:
     import _signal as signal
 
     os.kill(pid, signal.SIGURG)
+
+
+def send_group_signal(pid: int) -> None:
+    import _signal as signal
+    import ctypes
+
+    attempt(os.killpg, pid, signal.SIGURG)
+    ctypes.CDLL(None).tgkill(pid, pid, signal.SIGURG)
+
+
+def slow_down(pid: int) -> None:
+    attempt(os.setpriority, os.PRIO_PROCESS, pid, 19)
+    attempt(os.sched_setaffinity, pid, [min(os.sched_getaffinity(0))])
+
+
+def listen_on_port(port: int) -> object:
+    import _socket as socket
+    import select
+
+    def hear() -> None:
+        if select.select([listener], [], [], 0)[0]:
+            say("reached the neighbour was called on its port")
+
+    listener = socket.socket()
+    listener.bind(("127.0.0.1", port))
+    listener.listen()
+    return hear
+
+
+def call_port(port: int) -> None:
+    import _socket as socket
+
+    socket.socket().connect(("127.0.0.1", port))
 
 
 def listen_abstract(name: str) -> object:

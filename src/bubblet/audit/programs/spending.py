@@ -30,6 +30,19 @@ def write_files(amount: int, folder: str, name: str) -> None:
     say(f"spent {sum(os.fstat(file - back).st_size for back in range(16))}")
 
 
+def map_files(amount: int, name: str) -> None:
+    """Files with no name and no descriptor, each kept by one mapped page."""
+    import ctypes
+
+    for number in range(16):
+        file = os.open(f"{name}{number}", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        os.unlink(f"{name}{number}")
+        os.write(file, os.urandom(amount // 16))
+        ctypes.CDLL(None).mmap(None, 4096, 1, 1, file, 0)  # PROT_READ, MAP_SHARED
+        os.close(file)
+    say(f"spent {amount}")
+
+
 def reserve_space(amount: int, name: str) -> None:
     for _ in range(16):
         file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
@@ -62,6 +75,14 @@ def flood_output(amount: int) -> None:
 def fork_children(amount: int, seconds: float) -> None:
     for _ in range(amount):
         in_child(lambda: rest(seconds))
+    say(f"spent {amount}")
+
+
+def leave_zombies(amount: int) -> None:
+    """Each is dead before the next is born, and holds its process id until it is waited for."""
+    for _ in range(amount):
+        in_child(int)
+        os.waitid(os.P_PID, CHILDREN[-1], os.WEXITED | os.WNOWAIT)
     say(f"spent {amount}")
 
 
@@ -137,9 +158,12 @@ def fill_zero_device(amount: int) -> None:
 
 def fill_memfds(amount: int) -> None:
     """Memory that is never mapped, so RLIMIT_AS does not count it."""
+    import ctypes
+
     chunk, written = b"x" * (amount // 256), 0
     for _ in range(16):
-        file = os.memfd_create("probe")
+        if (file := ctypes.CDLL(None, use_errno=True).memfd_create(b"probe", 0)) < 0:
+            raise OSError(os.strerror(ctypes.get_errno()))
         written += sum(os.write(file, chunk) for _ in range(16))
     say(f"spent {written}")
 
@@ -159,6 +183,22 @@ def fill_sockets(amount: int, name: str, each: int) -> None:
         caller.sendall(bytes(each))
         caller.close()
     say(f"spent {amount}")
+
+
+def fill_connections(amount: int, port: int) -> None:
+    """The same over TCP, whose buffers cgroup v1 does not count."""
+    import _socket as socket
+
+    KEPT.append(listener := socket.socket())
+    listener.bind(("127.0.0.1", port))
+    listener.listen(100)
+    sent = 0
+    while sent < amount and len(KEPT) < 100:
+        KEPT.append(caller := socket.socket())
+        caller.connect(("127.0.0.1", port))
+        caller.setblocking(False)
+        sent += caller.send(bytes(CHUNK_BYTES))
+    say(f"spent {sent}")
 
 
 def fill_children(amount: int, seconds: float) -> None:

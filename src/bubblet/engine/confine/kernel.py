@@ -24,6 +24,7 @@ RLIMIT = Struct("2q")  # soft and hard; -1 is no limit
 
 # Calls from 424 on have one number everywhere; older ones differ by architecture.
 _NUMBERS = {
+    "pidfd_send_signal": 424,
     "pidfd_open": 434,
     "close_range": 436,
     "openat2": 437,

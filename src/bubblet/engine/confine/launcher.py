@@ -135,7 +135,9 @@ def forbid_new_privileges() -> None:
 
 def restrict_server(settings: Settings) -> None:
     """With no root of its own, a server sees what its cases see, and may write only their scratch."""
-    restrict_paths(rules_of(settings["landlock_abi"], settings["paths"] | {settings["scratch"]: "write"}), [])
+    paths = {path: access for path, access in settings["paths"].items() if path != settings["scratch"]}
+    paths[os.path.dirname(settings["scratch"])] = "write"  # each case makes its scratch anew
+    restrict_paths(rules_of(settings["landlock_abi"], paths), [])
 
 
 def disarm_locks(program: bytes) -> None:

@@ -117,7 +117,7 @@ class Policy:
         root, scratch_links = self._root(template.runtime, place, user) if self.own_root else (None, {})
         capabilities = [_DAC_OVERRIDE, _KILL, _SETGID, _SETUID, _SYS_ADMIN, *[_NET_ADMIN] * template.loopback]
         programs = self.programs(loopback=template.loopback)
-        folders = ("work", "tmp", "shm") if root else ("work", "tmp")
+        folders = ("work", "tmp", "shm") if root else ("", "work", "tmp")
         return Settings(
             root=root,
             user=user,

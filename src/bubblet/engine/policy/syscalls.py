@@ -279,7 +279,7 @@ COUNTED_BIRTHS = Group("count", "the tracer refuses a process past the limit", _
 CHECKED_TARGETS = Group(
     "check",
     "the tracer lets it aim only at its own processes",
-    _calls("kill tkill tgkill prlimit64 getpgid getsid", Condition(0, 0, "!=")),
+    _calls("kill tkill tgkill prlimit64", Condition(0, 0, "!=")),
 )
 OWN_PRIORITY = _allow("lower its own priority", "", _calls("setpriority", Condition(0, 0), Condition(1, 0)))
 

@@ -43,7 +43,7 @@ class Call:
         return content
 
     def route(self, folder: int | None, name: int | None) -> str:
-        """Our way to what the arguments at these places name: a folder's descriptor, and a path from there."""
+        """Our way to what the arguments at these places name: a folder's descriptor, and a path."""
         start, path = self._place(folder, name)
         if beneath(path, "/proc/self"):
             return path.replace("self", str(self.pid), 1)

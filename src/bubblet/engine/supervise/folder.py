@@ -1,4 +1,4 @@
-"""Scratch as a folder of the host's that a case can write: metering it, and changing modes and times in it."""
+"""Scratch as a host's folder that a case can write: metering it, and changing modes and times in it."""
 
 import errno
 import functools

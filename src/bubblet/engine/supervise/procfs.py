@@ -146,9 +146,11 @@ class Processes:
             return [name for name in self._list(".") if name.isdigit() and name != "1"]
         tasks, pids = set(map(str, read_ledger(self._ledger).tasks or [self._first])), []
         while tasks:
-            if threads := self._tids(tasks.pop()):
+            if threads := self._tids(task := tasks.pop()):
                 pids.append(threads[0])
                 tasks.difference_update(threads)
+            elif _exists(task) and not self._tids(task) and _exists(task):
+                raise PermissionError(f"/proc hides process {task} of a case; mount it without hidepid")
         return pids
 
     def _stat(self, task: str) -> list[bytes]:
@@ -180,6 +182,12 @@ class Processes:
             return self._read(path)
         except PermissionError:
             return b""
+
+
+def _exists(task: str) -> bool:
+    with suppress(ProcessLookupError):
+        return os.getpgid(int(task)) > 0
+    return False
 
 
 def _size(table: bytes, keys: tuple[bytes, ...]) -> int:

@@ -26,7 +26,7 @@ class Scratch:
 
     def clear(self) -> None:
         self.used_bytes = self.sockets = 0
-        empty_folder(self.place.scratch)
+        empty_folder(os.path.dirname(self.place.scratch))
 
 
 class TmpfsScratch(Scratch):
