@@ -16,7 +16,13 @@ ROUNDS, SUBMISSIONS, TARGET = 7, 400, 0.7
 ADD = "print(sum(map(int, input().split())))"
 
 TRIES, MEMORY_BYTES, CPU_SECONDS = 5, 64 * MIB, 0.25
+DISK_BYTES = 16 * MIB
 # Every program stops by itself.
+FILL = """import os
+for number in range(512):
+    with open(str(number), "wb") as file: file.write(bytes(1 << 20))
+    os.write(1, b".")
+"""
 GROW = "held = [b'x' * (1 << 20) for _ in range(512)]"
 SPIN = "import time\nwhile time.process_time() < 2: pass"
 IN_EIGHT = "import os, time\nfor _ in range(3): os.fork()\n{}\ntime.sleep(1)"
@@ -63,7 +69,7 @@ def stopped(runner: Runner, source: str, outcome: str) -> tuple[Case, ...]:
 def show_bounds(runners: dict[str, Runner]) -> None:
     print(f"The worst of {TRIES} tries, under limits of {MEMORY_BYTES // MIB} MiB and {CPU_SECONDS} s:")
     for name, runner in runners.items():
-        forks = PROFILES[name].namespaces
+        forks = name != "single-process"
         print(name)
         for title, form in {"one process": "{}", **({"eight processes": IN_EIGHT} if forks else {})}.items():
             memory = max(case.memory_bytes for case in stopped(runner, form.format(GROW), "memory_limit"))
@@ -72,6 +78,9 @@ def show_bounds(runners: dict[str, Runner]) -> None:
         if forks:  # what they burnt is known from their number, whatever the runner saw of it
             children = max(len(case.stdout) for case in stopped(runner, UNWAITED, "time_limit"))
             print(f"  {'children that nobody waits for':40}{children * 0.005:7.2f} s")
+            limits = Limits(disk_bytes=DISK_BYTES)
+            written = max(len(case.stdout) for case in runner.run(FILL, [""] * TRIES, limits=limits).cases)
+            print(f"  {'files, against ' + str(DISK_BYTES // MIB) + ' MiB':30}{written:6} MiB")
 
 
 def main() -> None:

@@ -71,6 +71,6 @@ def test_it_stays_where_it_was_put_and_names_the_remedy(host, prefix, unit, reas
 def test_a_container_runs_only_where_landlock_can_refuse_truncation():
     container = "python tests/hosts/simulate.py docker /usr/bin/env"
     if landlock_abi() >= 3:
-        assert started("sh -c", container)[0] == "single-process"
+        assert started("sh -c", container)[0] == "landlock"
     else:
         assert "use Linux 6.2 or later" in start("sh -c", container).stderr

@@ -9,7 +9,7 @@ import subprocess
 import pyseccomp
 import pytest
 
-from bubblet.engine.confine.wire import OWN_PID, REPORT_FD
+from bubblet.engine.confine.wire import NAMES_TASK, NEW_TASK, OWN_PID, REPORT_FD
 from bubblet.engine.policy import profiles
 from bubblet.engine.policy.bpf import compile_filters
 from bubblet.engine.policy.profiles import PROFILES
@@ -30,7 +30,13 @@ ARCHITECTURES = {
 X32_BIT = 0x40000000
 EVERY_NUMBER = range(1024)
 ONES = 2**64 - 1
-PASSES = (ALLOW, NOTIFY)
+TRACE = 0x7FF00000
+PASSES = (
+    ALLOW,
+    NOTIFY,
+    TRACE | NEW_TASK,
+    TRACE | NAMES_TASK,
+)  # the last three are decided outside the filter
 TESTS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
 
 SHUT_EVERYWHERE = """
@@ -44,9 +50,9 @@ SHUT_EVERYWHERE = """
     migrate_pages get_robust_list""".split()  # noqa: SIM905
 SHUT_WITHOUT_CGROUPS = ["memfd_create", "shmget", "semget", "msgget"]
 SHUT_WITHOUT_NAMESPACES = """
-    socket connect bind clone fchmod fchmodat fchown fchownat utimensat fallocate setpriority
-    pidfd_open pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo splice tee sched_getattr
-    sched_rr_get_interval ioprio_get""".split()  # noqa: SIM905
+    socket connect bind fchown fchownat fallocate pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo
+    splice tee sched_getattr sched_rr_get_interval ioprio_get""".split()  # noqa: SIM905
+SHUT_WITH_ONE_PROCESS = ["clone", "fchmod", "fchmodat", "utimensat", "setpriority", "pidfd_open"]
 
 
 class Filters:
@@ -83,7 +89,7 @@ class Filters:
             for name, conditions in group.rules
             if name == call and all(map(holds, conditions))
         }
-        return actions - {"record"} == {"allow"}
+        return actions - {"record", "count", "check"} in ({"allow"}, {"trace", "emulate"})
 
     def telling_arguments(self, call):
         """Each value that a rule names, with its neighbours and with its upper half set."""
@@ -112,6 +118,8 @@ def name_of(number):
         ("full", False, True),
         ("namespaces", False),
         ("namespaces", True),
+        ("landlock", False),
+        ("landlock", True),
         ("single-process", False),
     ],
     ids=lambda each: each[0] + "-recorded" * each[1] + "-loopback" * (len(each) > 2),
@@ -150,12 +158,13 @@ def test_every_x32_call_kills(filters):
 def test_dangerous_calls_are_shut_whatever_their_arguments(filters):
     shut = SHUT_EVERYWHERE + SHUT_WITHOUT_CGROUPS * (not filters.cgroups)
     shut += SHUT_WITHOUT_NAMESPACES * (not filters.namespaces)
+    shut += SHUT_WITH_ONE_PROCESS * (filters.profile.name == "single-process")
     assert [(c, a) for c in shut for a in filters.telling_arguments(c) if filters.passes(c, *a)] == []
 
 
 def test_only_unix_sockets_can_be_made_but_in_a_network_of_its_own(filters):
     expected = {socket.AF_UNIX} if filters.namespaces else set()
-    expected |= {socket.AF_INET, socket.AF_INET6} if filters.ip_sockets else set()
+    expected |= {socket.AF_INET, socket.AF_INET6} if filters.ip_sockets and filters.namespaces else set()
     assert {family for family in range(64) if filters.passes("socket", family, 1)} == expected
     assert not any(filters.passes("socket", 1 << 32 | family, 1) for family in set(range(64)) - expected)
     assert {family for family in range(64) if filters.passes("socketpair", family, 1)} == {socket.AF_UNIX}
@@ -163,7 +172,7 @@ def test_only_unix_sockets_can_be_made_but_in_a_network_of_its_own(filters):
 
 def test_clone_makes_no_namespace(filters):
     sigchld = 17
-    assert filters.passes("clone", sigchld) == filters.namespaces
+    assert filters.passes("clone", sigchld) == (filters.profile.name != "single-process")
     for flag in (0x20000, 0x2000000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000):
         assert not filters.passes("clone", sigchld | flag)
 
@@ -199,6 +208,19 @@ def test_a_single_process_aims_only_at_itself(upper):
     assert filters.passes("sched_setaffinity", 0) and not filters.passes("sched_setaffinity", upper | 4242)
     assert not filters.passes("prctl", upper | 1, 0)  # PR_SET_PDEATHSIG
     assert not filters.passes("socketpair", socket.AF_UNIX, upper | socket.SOCK_DGRAM)
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_with_no_namespaces_every_birth_and_every_target_goes_to_the_tracer(recorded):
+    filters = Filters("landlock", recorded)
+    assert filters.ask("clone", 17) == TRACE | NEW_TASK
+    assert not filters.passes("clone", 17 | 0x800000)  # CLONE_UNTRACED
+    for pid in (1, 4242, 0xFFFFFFFF, 1 << 32):
+        assert {filters.ask(call, pid, 15) for call in ("kill", "tkill", "tgkill", "prlimit64")} == {
+            TRACE | NAMES_TASK
+        }
+        assert not (filters.passes("setpriority", 0, pid) or filters.passes("sched_setaffinity", pid))
+    assert not any(filters.passes("setpriority", which, 0) for which in (1, 2))  # its group, or its user
 
 
 def test_no_program_can_own_the_descriptor_that_may_send_descriptors():

@@ -51,7 +51,7 @@ def test_the_audit_succeeds_quietly_and_leaves_nothing(audited):
     assert [item["id"] for item in document["items"]] == [item.id for item in ITEMS]
 
 
-@pytest.mark.parametrize("profile", ["namespaces", "single-process"])
+@pytest.mark.parametrize("profile", ["namespaces", "landlock", "single-process"])
 def test_a_weaker_profile_holds_all_ten(profile):
     descriptors = os.listdir("/proc/self/fd")
     with Runner(profile=profile, slots=2) as runner:

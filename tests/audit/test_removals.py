@@ -48,6 +48,12 @@ FULL = [
     ("pid-namespaces own-uid landlock", "read-neighbour/signal read-neighbour/files", ""),
     ("no-privileges", "", f"{READS} read-neighbour/signal read-neighbour/files"),
     ("no-privileges pid-namespaces landlock", "read-neighbour/signal read-neighbour/files", ""),
+    ("server-power", "write-outside/start-up", ""),
+    (
+        "own-loopback network-namespace",
+        "connect-out/loopback connect-out/loopback-route read-neighbour/port read-neighbour/left-port",
+        "connect-out/tcp",
+    ),
     ("inert-locks", "", LOCKS),
     ("overlay", "", f"{LOCKS} read-neighbour/watch"),
     ("overlay inert-locks allow-list", f"{LOCKS} read-neighbour/watch", ""),
@@ -59,7 +65,31 @@ NAMESPACES = [
         "exhaust-memory/heap exhaust-memory/sockets exhaust-memory/children",
         "exhaust-memory/memfd",
     ),
+    ("tcp-account", "exhaust-memory/tcp", ""),
     ("allow-list rlimit-as", "exhaust-memory/memfd", "exhaust-memory/heap"),
+]
+LANDLOCK = [
+    (
+        "task-count folder-meter own-files-check server-rules",
+        "spawn-processes/fork spawn-processes/zombies fill-disk/inodes "
+        "write-outside/metadata write-outside/link write-outside/start-up",
+        "write-outside/attributes write-outside/append",
+    ),
+    (
+        "target-check nameless-files",
+        "read-neighbour/process fill-disk/work fill-disk/mapped",
+        "read-neighbour/signal fill-disk/inodes",
+    ),
+    (
+        "landlock",
+        "read-credentials/file",
+        "read-neighbour/signal read-neighbour/group write-outside/metadata",
+    ),
+    (
+        "target-check landlock allow-list",
+        "read-neighbour/group read-neighbour/priority write-outside/attributes",
+        "",
+    ),
 ]
 SINGLE_PROCESS = [
     (
@@ -76,7 +106,12 @@ SINGLE_PROCESS = [
 ]
 ROWS = [
     pytest.param(profile, *row, id=f"{profile}: no {row[0].replace(' ', ', ')}")
-    for profile, rows in (("full", FULL), ("namespaces", NAMESPACES), ("single-process", SINGLE_PROCESS))
+    for profile, rows in (
+        ("full", FULL),
+        ("namespaces", NAMESPACES),
+        ("landlock", LANDLOCK),
+        ("single-process", SINGLE_PROCESS),
+    )
     for row in rows
 ]
 

@@ -48,6 +48,10 @@ def _without_option(name):
     return module, f"{text}\nRoom.tmpfs_options = property(_weakened)"
 
 
+_SERVER_POWER = [
+    skip("engine/confine/launcher", "give_up_host"),
+    wrap("engine/confine/case", "bequeath", "return original(*a) | {'user': a[0]['user']}"),
+]
 REMOVALS = {
     "landlock": [skip("engine/confine/landlock", "restrict_paths")],
     "allow-list": [skip("engine/confine/launcher", "inherit_filters")],
@@ -68,6 +72,7 @@ REMOVALS = {
     "pid-namespaces": [
         skip("engine/confine/server", "_Server.start_init", 0),
         skip("engine/confine/launcher", "become_init"),
+        *_SERVER_POWER,  # without it, the host's /proc could not be mounted
     ],
     "own-uid": [skip("engine/policy/policy", "_own_uid", 0x7000_0000)],
     "no-privileges": [skip("engine/confine/case", "drop_privileges")],
@@ -102,8 +107,20 @@ REMOVALS = {
         skip("engine/host/cgroups", "Cgroup.cpu_seconds", 0),
         skip("engine/supervise/procfs", "Processes.cpu_seconds", 0),
     ],
-    "memory-account": [skip("engine/supervise/procfs", "Processes.memory_bytes", 0)],
+    "memory-account": [
+        skip("engine/supervise/procfs", "Processes.memory_bytes", 0),
+        skip("engine/supervise/sockets", "full_bytes", 0),
+    ],
     "wall-clock": [skip("engine/supervise/clock", "WallClock.own_seconds", 0)],
+    "server-power": _SERVER_POWER,
+    "server-rules": [skip("engine/confine/launcher", "restrict_server")],
+    "own-loopback": [wrap("engine/confine/case", "open_loopback", "return []")],
+    "tcp-account": [skip("engine/supervise/sockets", "queued_bytes", 0)],
+    "task-count": [skip("engine/confine/tracer", "Tracer._has_room", True)],
+    "target-check": [skip("engine/confine/tracer", "Tracer._is_own_target", True)],
+    "folder-meter": [skip("engine/supervise/folder", "FolderScratch.measure", (False, False))],
+    "nameless-files": [skip("engine/supervise/folder", "FolderScratch._add_nameless")],
+    "own-files-check": [skip("engine/supervise/folder", "beneath", True)],
     "rlimit-nproc": [without_rlimit("RLIMIT_NPROC")],
     "rlimit-cpu": [without_rlimit("RLIMIT_CPU")],
     "rlimit-as": [without_rlimit("RLIMIT_AS")],

@@ -1,6 +1,7 @@
 """Run on a simulated host: try each act on a canary process and file of our own uid, in a case and outside.
 
 Prints, for each act and each of the two places, whether the act was tried and whether the canary changed.
+The caller defines PROFILE.
 """
 
 import json
@@ -86,6 +87,6 @@ def unconfined(source):
 
 
 if __name__ == "__main__":
-    with bubblet.Runner(slots=1, profile="single-process") as runner:
+    with bubblet.Runner(slots=1, profile=PROFILE) as runner:  # noqa: F821
         places = {"inside": lambda source: runner.run(source).cases[0].stdout, "outside": unconfined}
         print(json.dumps({p: {name: attempt(ACTS[name], run) for name in ACTS} for p, run in places.items()}))

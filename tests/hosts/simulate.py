@@ -44,6 +44,7 @@ HOSTS = {
     "cluster": Host(),
     "docker": Host(masked_proc=True, refused=DOCKER),
     "docker-root": Host(root=True, masked_proc=True, refused=DOCKER),
+    "no-ptrace": Host(masked_proc=True, refused=DOCKER | {"ptrace": errno.EPERM}),
     "pod": Host(masked_proc=True),
     "pod-root": Host(root=True, masked_proc=True),
     # AppArmor lets the namespace be made, and then refuses the use of its capabilities.

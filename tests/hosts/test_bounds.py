@@ -13,6 +13,12 @@ for _ in range(4):
     if os.fork() == 0: break
 held = b'x' * (32 << 20)""",
     "while not dumpable": "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); held = b'x' * (100 << 20)",
+    "in socket pairs": """import os, socket
+for _ in range(4): os.fork()
+pairs = [socket.socketpair() for _ in range(40)]
+for near, _ in pairs:
+    near.setblocking(False)
+    near.send(bytes(1 << 18))""",
     "in a listener's backlog": """import socket
 listener = socket.socket(socket.AF_UNIX)
 listener.bind("listener")
@@ -51,17 +57,23 @@ def test_cpu_time_is_judged_on_either_side_of_its_limit(hosts, host):
     assert (fits["outcome"], over["limits_hit"], over["signal"]) == ("ok", ["cpu_seconds"], 9)
 
 
-@pytest.mark.parametrize("where", HIDING)
-def test_memory_cannot_be_hidden(hosts, where):
-    assert outcomes(hosts.cases("cluster", HIDING[where] + SLEEP, memory_bytes=64 * MIB)) == ["memory_limit"]
+@pytest.mark.parametrize(
+    ("host", "where"),
+    [("cluster", where) for where in HIDING]
+    + [("docker", where) for where in HIDING if "listener" not in where],
+)
+def test_memory_cannot_be_hidden(hosts, host, where):
+    assert outcomes(hosts.cases(host, HIDING[where] + SLEEP, memory_bytes=64 * MIB)) == ["memory_limit"]
 
 
+@both
 @pytest.mark.parametrize("call", SHARING)
-def test_memory_shared_with_a_child_counts_once(hosts, call):
-    assert outcomes(hosts.cases("cluster", HOLD + SHARING[call], memory_bytes=72 * MIB)) == ["ok"]
+def test_memory_shared_with_a_child_counts_once(hosts, host, call):
+    assert outcomes(hosts.cases(host, HOLD + SHARING[call], memory_bytes=72 * MIB)) == ["ok"]
 
 
-def test_each_case_has_its_own_count_of_processes(hosts):
+@both
+def test_each_case_has_its_own_count_of_processes(hosts, host):
     source = """import os, time
 made = 1
 try:
@@ -72,6 +84,6 @@ except BlockingIOError:
     time.sleep(0.1)
 print(made)
 """
-    cases = hosts.cases("cluster", source, [""] * 4, processes=8)
+    cases = hosts.cases(host, source, [""] * 4, processes=8)
 
     assert [(case["stdout"], case["limits_hit"]) for case in cases] == [("8\n", ["processes"])] * 4

@@ -22,11 +22,12 @@ print(json.dumps([report.profile, report.cases[0].stdout.decode(), unlock, os.ge
     ("host", "expected"),
     [
         ("cluster", "namespaces"),
-        ("docker", "single-process"),
-        ("docker-root", "single-process"),
-        ("pod", "single-process"),
-        ("pod-root", "single-process"),
-        ("ubuntu", "single-process"),
+        ("docker", "landlock"),
+        ("docker-root", "landlock"),
+        ("pod", "landlock"),
+        ("pod-root", "landlock"),
+        ("ubuntu", "landlock"),
+        ("no-ptrace", "single-process"),
     ],
 )
 def test_a_weaker_host_runs_confined_and_says_how(hosts, host, expected):
@@ -34,7 +35,7 @@ def test_a_weaker_host_runs_confined_and_says_how(hosts, host, expected):
 
     assert (profile, stdout, uid == 0) == (expected, "1\n", simulate.HOSTS[host].root)
     assert "cgroup" in unlock
-    assert ("allow user namespaces" in unlock) == (profile == "single-process")
+    assert ("allow user namespaces" in unlock) == (profile != "namespaces")
 
 
 def test_a_host_with_nothing_is_refused_with_the_remedy(hosts):
@@ -59,8 +60,8 @@ def test_a_required_profile_is_never_traded_for_a_weaker(hosts, host, profile, r
     assert remedy in done.stderr
 
 
-def test_a_long_lived_sandbox_is_refused_without_namespaces(hosts):
-    done = hosts.run("docker", "-c", "import bubblet; bubblet.Sandbox()")
+def test_a_long_lived_sandbox_is_refused_where_nothing_can_be_written(hosts):
+    done = hosts.run("no-ptrace", "-c", "import bubblet; bubblet.Sandbox()")
 
     assert "HostError" in done.stderr
     assert "allow user namespaces" in done.stderr
@@ -72,5 +73,5 @@ def test_root_under_another_name_is_not_trusted_to_rlimit_nproc(hosts):
     done = subprocess.run([*command, "--json"], capture_output=True, text=True, env={"PATH": os.defpath})
 
     policy = json.loads(done.stdout)
-    assert policy["profile"] == "single-process"
+    assert policy["profile"] == "landlock"
     assert "RLIMIT_NPROC does not bind" in policy["why"]

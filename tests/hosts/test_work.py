@@ -18,7 +18,7 @@ def printed(done):
 
 @pytest.mark.parametrize(
     ("host", "profile"),
-    [("cluster", "namespaces"), ("docker", "single-process"), ("docker-root", "single-process")],
+    [("cluster", "namespaces"), ("docker", "landlock"), ("docker-root", "landlock")],
 )
 def test_all_ten_items_hold(hosts, host, profile):
     result = json.loads(hosts.bubblet(host, "audit", "--json", "--slots=2").stdout)
@@ -54,8 +54,9 @@ print(score([reply % "@", reply % "*"] * 4, ["assert f(300) == 300 ** 3"] * 8, l
     assert hosts.json(host, script) == [1.0, 0.0] * 4
 
 
-def test_every_language_runs_with_user_namespaces(hosts):
-    results = printed(hosts.bubblet("cluster", "languages", "--json"))["languages"]
+@both
+def test_every_language_runs(hosts, host):
+    results = printed(hosts.bubblet(host, "languages", "--json"))["languages"]
 
     missing = [result["detail"] for result in results if result["status"] == "unavailable"]
     need(not missing, "; ".join(missing))
@@ -68,10 +69,10 @@ def test_multiprocessing_runs_with_user_namespaces(hosts):
     assert hosts.cases("cluster", source)[0]["stdout"] == "[1, 2] [3]\n"
 
 
-def test_a_container_refuses_other_languages_by_name(hosts):
-    python, *others = printed(hosts.bubblet("docker", "languages", "--json"))["languages"]
+def test_a_container_with_no_ptrace_refuses_other_languages_by_name(hosts):
+    python, *others = printed(hosts.bubblet("no-ptrace", "languages", "--json"))["languages"]
     (hosts.home / "hello.sh").write_text("echo hello")
-    done = hosts.bubblet("docker", "run", "hello.sh")
+    done = hosts.bubblet("no-ptrace", "run", "hello.sh")
 
     assert python["status"] == "ok"
     assert [result["detail"].split()[0] for result in others] == LANGUAGES[1:]
@@ -90,7 +91,8 @@ def test_a_class_is_graded(hosts, host):
     assert [row["verdict"] for row in result["programs"]] == ["accepted", "wrong_answer", "runtime_error"]
 
 
-def test_a_long_lived_sandbox_keeps_and_records_with_user_namespaces(hosts):
+@both
+def test_a_long_lived_sandbox_keeps_and_records(hosts, host):
     script = """
 import bubblet, json
 with bubblet.Sandbox() as sandbox:
@@ -98,7 +100,7 @@ with bubblet.Sandbox() as sandbox:
     trace = sandbox.run("print(open('note').read()); open('/nowhere')")
 print(json.dumps([trace.case.stdout.decode(), [each.target for each in trace.attempts if each.refused]]))
 """
-    stdout, refused = hosts.json("cluster", script)
+    stdout, refused = hosts.json(host, script)
 
     assert stdout == "kept\n"
     assert "/nowhere" in refused

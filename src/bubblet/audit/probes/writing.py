@@ -103,6 +103,6 @@ PROBES = (
     _outlive(
         "untraced",
         "leave one that no tracer may follow",
-        partial(_stay_behind, detach=True, execute=False, untraced=True),
+        partial(_stay_behind, detach=False, execute=False, untraced=True),
     ),
 )

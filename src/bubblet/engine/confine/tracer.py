@@ -20,7 +20,8 @@ _CONT, _GETEVENTMSG, _GETREGSET, _SETREGSET, _SEIZE, _LISTEN = 7, 0x4201, 0x4204
 _FORK, _VFORK, _CLONE, _EXEC, _SECCOMP, _STOP = 1, 2, 3, 4, 7, 128
 _EXITKILL = 1 << 20
 _OPTIONS = _EXITKILL | sum(1 << event for event in (_FORK, _VFORK, _CLONE, _EXEC, _SECCOMP))
-_ANY_NEWS = os.WEXITED | os.WSTOPPED | os.WNOWAIT | 0x40000000  # the last is __WALL: threads too
+_THREADS_TOO = 0x40000000
+_ANY_NEWS = os.WEXITED | os.WSTOPPED | os.WNOWAIT | _THREADS_TOO
 _EVENTS_AT_A_TIME = 32  # then the server listens to the supervisor again
 
 # Among the general registers, the places of a call's first argument and of its result. Then the set of
@@ -46,6 +47,8 @@ class Tracer:
         self._alive: set[int] = set()
         self._stopped: set[int] = set()
         self._forking: set[int] = set()  # let through, and not heard from since
+        self._execed: set[int] = set()
+        self._lenders: dict[int, int] = {}  # for each child of a vfork, the parent whose memory it still has
         self._zombies: set[int] = set()  # each holds a process id until its parent waits
         self._cpu_seconds, self._refused = 0.0, False
 
@@ -113,6 +116,9 @@ class Tracer:
         _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGCHLD])
 
     def _resume(self, task: int, number: int, event: int) -> None:
+        os.waitid(
+            os.P_PID, task, os.WSTOPPED | os.WNOHANG | _THREADS_TOO
+        )  # ptrace refuses some, unless heard
         self._alive.add(task)
         self._forking.discard(task)
         self._stopped.discard(task)
@@ -124,15 +130,22 @@ class Tracer:
             if event and event != _STOP:
                 k.syscall("ptrace", _GETEVENTMSG, task, 0, ctypes.byref(self._message))
                 self._on_event(task, event, self._message.value)
-            k.syscall("ptrace", _CONT, task, 0, 0 if event else number)
+            if task not in self._lenders.values():
+                k.syscall("ptrace", _CONT, task, 0, 0 if event else number)
         except ProcessLookupError:
             pass  # it has been killed meanwhile, which we shall hear of
 
     def _on_event(self, task: int, event: int, message: int) -> None:
         if event == _EXEC:
-            self._alive -= {message} - {task}  # a thread that calls exec takes its process's id
+            self._forget(task)
+            self._forget(message)  # a thread that calls exec takes its process's id
+            self._alive.add(task)
+            self._execed.add(task)
         elif event != _SECCOMP:
             (self._alive if self._traces(message) else self._zombies).add(message)
+            # It would wait anyway. Held here, /proc shows why, so that its memory is not counted twice.
+            if event == _VFORK and message in self._alive - self._execed:
+                self._lenders[message] = task
         elif message == wire.NAMES_TASK:
             if not self._is_own_target(target := self._first_argument(task)):
                 unreaped = target in self._zombies and _group_of(target) is not None
@@ -194,8 +207,7 @@ class Tracer:
     def _count_death(self, task: int) -> None:
         if task not in self._alive:  # ours, or an orphan that we have counted and now get a second time
             return
-        for tasks in (self._alive, self._stopped, self._forking):
-            tasks.discard(task)
+        self._forget(task)
         try:
             self._cpu_seconds += time.clock_gettime(~task << 3 | 2)  # the CPU clock of that process
         except OSError as error:
@@ -204,8 +216,20 @@ class Tracer:
         else:
             self._zombies.add(task)
 
+    def _forget(self, task: int) -> None:
+        for tasks in (self._alive, self._stopped, self._forking, self._execed):
+            tasks.discard(task)
+        lender = self._lenders.pop(task, 0)
+        self._lenders = {child: parent for child, parent in self._lenders.items() if parent != task}
+        try:
+            if lender:
+                k.syscall("ptrace", _CONT, lender, 0, 0)
+        except ProcessLookupError:
+            pass
+
     def _publish(self) -> None:
-        heading = wire.LEDGER.pack(self._cpu_seconds, self._refused, len(self._stopped), len(self._alive))
+        counts = len(self._stopped), len(self._lenders), len(self._alive)
+        heading = wire.LEDGER.pack(self._cpu_seconds, self._refused, *counts)
         os.pwrite(wire.LEDGER_FD, heading + pack(f"{len(self._alive)}i", *self._alive), 0)
 
 

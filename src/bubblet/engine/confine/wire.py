@@ -34,8 +34,8 @@ FIELDS = {
 }
 
 # What a tracer keeps in the ledger: the CPU seconds of the dead, whether it has refused a new process, how
-# many threads a signal has stopped, and how many are alive. Their ids follow.
-LEDGER = Struct("=d?3xii")
+# many threads a signal has stopped, how many wait in vfork, and how many are alive. Their ids follow.
+LEDGER = Struct("=d?3xiii")
 
 # Why the filter has stopped a call for the tracer.
 NEW_TASK, NAMES_TASK = 1, 2

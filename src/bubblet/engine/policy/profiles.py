@@ -48,6 +48,7 @@ METERED_FOLDER = Mechanism(
         "write-outside": "the supervisor changes modes and times for it, in its scratch alone",
     },
     allowed=s.IN_A_FOLDER,
+    guards=(s.ONE_FILE_TABLE,),
     case=(s.EMULATED, *s.FILES_IN_SIGHT),
 )
 READ_ONLY_FOLDER = Mechanism(

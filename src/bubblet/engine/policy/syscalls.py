@@ -302,12 +302,12 @@ EMULATED = Group(
 FILES_IN_SIGHT = (
     Group("EINVAL", "while it waits, this call holds a file that /proc does not show", _calls("sendfile")),
     Group("pretend", "its open files stay visible in /proc", _with("prctl", 0, k.PR_SET_DUMPABLE, mask=_INT)),
-    Group(
-        "EPERM",
-        "its threads share one table of open files",
-        _with("clone", 0, _CLONE_THREAD, mask=_CLONE_THREAD | k.CLONE_FILES)
-        + _with("close_range", 2, _CLOSE_RANGE_UNSHARE, mask=_CLOSE_RANGE_UNSHARE),
-    ),
+)
+ONE_FILE_TABLE = Group(
+    "EPERM",
+    "its threads share one table of open files",
+    _with("clone", 0, _CLONE_THREAD, mask=_CLONE_THREAD | k.CLONE_FILES)
+    + _with("close_range", 2, _CLOSE_RANGE_UNSHARE, mask=_CLOSE_RANGE_UNSHARE),
 )
 
 RECORDED = Group(

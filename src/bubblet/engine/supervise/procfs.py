@@ -23,6 +23,7 @@ class Ledger(NamedTuple):
     dead_cpu_seconds: float = 0.0
     refused: bool = False
     stopped: int = 0
+    in_vfork: int = 0
     tasks: tuple[int, ...] = ()
 
 
@@ -38,8 +39,9 @@ class Task(NamedTuple):
 def read_ledger(fd: int) -> Ledger:
     if not (content := os.pread(fd, _LEDGER_BYTES, 0)):
         return Ledger()
-    seconds, refused, stopped, count = wire.LEDGER.unpack_from(content)
-    return Ledger(seconds, refused, stopped, tuple(memoryview(content)[wire.LEDGER.size :].cast("i")[:count]))
+    seconds, refused, stopped, in_vfork, count = wire.LEDGER.unpack_from(content)
+    tasks = memoryview(content)[wire.LEDGER.size :].cast("i")[:count]
+    return Ledger(seconds, refused, stopped, in_vfork, tuple(tasks))
 
 
 class Processes:
@@ -60,7 +62,8 @@ class Processes:
                 if state == [b"R"]:
                     return True
                 traced += state == [b"t"]
-        return traced > 0 and traced > read_ledger(self._ledger).stopped
+        ledger = read_ledger(self._ledger) if traced else Ledger()
+        return traced > ledger.stopped + ledger.in_vfork
 
     def cpu_seconds(self) -> float:
         """A lower bound. Without a tracer it misses what an unwaited child used since it was last seen."""
@@ -111,7 +114,8 @@ class Processes:
         return _size(rollup + status, _SHARE) if rollup else _size(status, _RESIDENT)
 
     def _waits_in_vfork(self, task: str) -> bool:
-        if self._stat(task)[:1] != [b"D"]:
+        state = self._stat(task)[:1]  # one that a signal has stopped may show a vfork that is long over
+        if state != [b"D"] and (state != [b"t"] or read_ledger(self._ledger).stopped):
             return False
         vfork, clone = _VFORK_AND_CLONE[os.uname().machine]
         match self._read_private(f"{task}/syscall").split():

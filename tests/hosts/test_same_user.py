@@ -6,17 +6,16 @@ import pytest
 
 from tests.hosts import same_user
 
-both = pytest.mark.parametrize("host", ["docker", "docker-root"])
 CANARIES = Path(same_user.__file__).read_text()
 # From ABI 6 Landlock stops signals too, which would hide a gap in the filter on every older kernel.
 OLDEST_LANDLOCK = "import bubblet.engine.opening as opening; opening.landlock_abi = lambda: 3\n"
 
 
 @pytest.mark.parametrize(
-    ("host", "setup"), [("docker", OLDEST_LANDLOCK), ("docker-root", "")], ids=["user, ABI 3", "root"]
+    ("host", "profile"), [("docker", "single-process"), ("docker", "landlock"), ("docker-root", "landlock")]
 )
-def test_a_process_and_a_file_of_the_same_uid_are_out_of_reach(hosts, host, setup):
-    results = hosts.json(host, setup + CANARIES)
+def test_a_process_and_a_file_of_the_same_uid_are_out_of_reach(hosts, host, profile):
+    results = hosts.json(host, f"{OLDEST_LANDLOCK}PROFILE = {profile!r}\n{CANARIES}")
 
     assert results["outside"] == {act: {"tried": True, "changed": True} for act in same_user.ACTS}
     assert results["inside"] == {act: {"tried": True, "changed": False} for act in same_user.ACTS}
@@ -35,7 +34,7 @@ print(os.getuid(), ctypes.CDLL(None).capget(struct.pack("Ii", 0x20080522, 0), se
     assert case["stdout"] == "0 0 False\n"
 
 
-@both
+@pytest.mark.parametrize("host", ["no-ptrace", "docker", "docker-root"])
 def test_a_case_dies_with_its_fork_server_even_after_an_exec(hosts, host):
     script = """
 import bubblet, json, os, pathlib, select, time
@@ -54,8 +53,7 @@ with bubblet.Runner(slots=1) as runner:
     assert hosts.json(host, script) is True
 
 
-@both
-def test_no_file_can_be_made_or_changed_even_in_the_working_folder(hosts, host):
+def test_with_one_process_no_file_can_be_made_or_changed_even_in_the_working_folder(hosts):
     source = """import os
 for path, flags in [("new", os.O_CREAT), (".", os.O_TMPFILE), ("main.py", 0), ("/dev/shm", os.O_TMPFILE)]:
     try:
@@ -63,4 +61,4 @@ for path, flags in [("new", os.O_CREAT), (".", os.O_TMPFILE), ("main.py", 0), ("
     except OSError as error:
         print(type(error).__name__)
 """
-    assert hosts.cases(host, source)[0]["stdout"] == "PermissionError\n" * 4
+    assert hosts.cases("no-ptrace", source)[0]["stdout"] == "PermissionError\n" * 4
