@@ -17,6 +17,8 @@ from bubblet.lab.analysis.output.plots import run_plots
 from bubblet.lab.analysis.report import CAVEAT, Analysis
 from bubblet.model.text import printable
 
+_MOST_RUNS_WITH_PLOTS = 12  # each run's plots take a second to draw
+
 
 def render_page(analyses: Sequence[Analysis], comparison: Comparison | None = None) -> str:
     """The page for one run, or for several and their comparison."""
@@ -34,6 +36,7 @@ def render_page(analyses: Sequence[Analysis], comparison: Comparison | None = No
         comparison=comparison,
         comparison_plots=_inline(_worth_showing(comparison)) if comparison else [],
         plots=lambda analysis, key: _inline(run_plots(analysis, lambda number: f"#{key}-{number}")),
+        with_plots=len(analyses) <= _MOST_RUNS_WITH_PLOTS,
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         difference_caveat=DIFFERENCE_CAVEAT,
