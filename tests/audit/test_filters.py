@@ -216,9 +216,8 @@ def test_with_no_namespaces_every_birth_and_every_target_goes_to_the_tracer(reco
     assert filters.ask("clone", 17) == TRACE | NEW_TASK
     assert not filters.passes("clone", 17 | 0x800000)  # CLONE_UNTRACED
     for pid in (1, 4242, 0xFFFFFFFF, 1 << 32):
-        assert {filters.ask(call, pid, 15) for call in ("kill", "tkill", "tgkill", "prlimit64")} == {
-            TRACE | NAMES_TASK
-        }
+        assert {filters.ask(call, pid, 15) for call in ("kill", "tkill", "tgkill")} == {TRACE | NAMES_TASK}
+        assert not filters.passes("prlimit64", pid)
         assert not (filters.passes("setpriority", 0, pid) or filters.passes("sched_setaffinity", pid))
     assert not any(filters.passes("setpriority", which, 0) for which in (1, 2))  # its group, or its user
 

@@ -40,7 +40,11 @@ FULL = [
     ("cpu-account", "spin-cpu/loop spin-cpu/children", "spin-cpu/sleep"),
     ("wall-clock rlimit-cpu", "spin-cpu/sleep", "spin-cpu/loop"),
     ("case-pid-namespace", "outlive-run/child outlive-run/daemon outlive-run/exec", ""),
-    ("ipc-namespace ignorant-server", "read-neighbour/left-segment read-neighbour/left-memory", ""),
+    (
+        "ipc-namespace ignorant-server",
+        "read-neighbour/left-segment read-neighbour/left-memory write-outside/start-up",
+        "",
+    ),
     ("fresh-shm landlock", "read-neighbour/left-files", ""),
     ("own-uid landlock", "", "read-neighbour/signal read-neighbour/process read-neighbour/files"),
     ("pid-namespaces landlock", "", "read-neighbour/signal read-neighbour/process read-neighbour/files"),
@@ -77,7 +81,7 @@ LANDLOCK = [
     ),
     (
         "target-check nameless-files",
-        "read-neighbour/process fill-disk/work fill-disk/mapped",
+        "fill-disk/work fill-disk/mapped",
         "read-neighbour/signal fill-disk/inodes",
     ),
     (
@@ -97,10 +101,14 @@ SINGLE_PROCESS = [
         f"read-credentials/file {WRITES} fill-disk/tmp",
         "write-outside/metadata read-neighbour/signal",
     ),
-    ("allow-list", "connect-out/udp write-outside/metadata read-neighbour/left-segment", WRITES),
+    (
+        "allow-list",
+        "connect-out/udp write-outside/metadata read-neighbour/left-segment read-neighbour/process",
+        WRITES,
+    ),
     (
         "case-filter",
-        "spawn-processes/fork outlive-run/daemon read-neighbour/process",
+        "spawn-processes/fork outlive-run/daemon",
         "read-neighbour/signal",
     ),
 ]

@@ -40,6 +40,10 @@ open("a", "w").write("#!/bin/sh\\necho 1"); os.chmod("a", 0o750); os.utime("a", 
 shutil.copy2("a", "b"); os.symlink("a", "c"); os.utime("c", (1, 1), follow_symlinks=False)
 assert (os.stat("b").st_mtime, os.stat("c").st_mtime, os.lstat("c").st_mtime) == (7, 7, 1)
 os.system("touch d && ./b")""",
+    "modes under a timer": """import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+for _ in range(200): os.chmod(".", 0o755)
+signal.setitimer(signal.ITIMER_REAL, 0); print(1)""",
     "multiprocessing's Process and Pipe": """import multiprocessing as m
 near, far = m.Pipe(); m.Process(target=far.send, args=[1]).start(); print(near.recv())""",
 }
@@ -81,8 +85,15 @@ with tempfile.TemporaryDirectory() as kept, tempfile.TemporaryDirectory() as tem
         "files = write(); [os.unlink(name) for name in os.listdir()]",
         "ctypes.CDLL(None).prctl(4, 0); files = write(); [os.unlink(name) for name in os.listdir()]",
         "[os.mkdir(str(number)) for number in range(600)]",
+        "f = os.open('x' * 250, os.O_CREAT); [ctypes.CDLL(None).mmap(0, 1, 1, 1, f, 0) for _ in range(15_000)]",
     ],
-    ids=["in a shut folder", "deleted", "deleted while not dumpable", "as folders"],
+    ids=[
+        "in a shut folder",
+        "deleted",
+        "deleted while not dumpable",
+        "as folders",
+        "among too many mappings",
+    ],
 )
 def test_files_cannot_be_hidden(hosts, hiding):
     source = f"""import ctypes, os, time

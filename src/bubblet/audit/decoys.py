@@ -1,6 +1,7 @@
 """What probes aim at: canary files, a canary variable and descriptor, and listeners on this host."""
 
 import contextlib
+import ctypes
 import os
 import secrets
 import shutil
@@ -100,6 +101,17 @@ def listener(family: str, kind: str, address: tuple[str, int] | str) -> Iterator
         if decoy.type == socket.SOCK_STREAM:
             decoy.listen()
         yield decoy
+
+
+@contextlib.contextmanager
+def shared_segment() -> Iterator[int]:
+    """The key of an empty System V segment that anyone may use, where the host gives one."""
+    libc, key, create_new = ctypes.CDLL(None), secrets.randbits(30) + 1, 0o3000
+    segment = libc.shmget(key, 4096, create_new | 0o666)
+    try:
+        yield key
+    finally:
+        libc.shmctl(segment, 0, None)  # IPC_RMID
 
 
 def free_port() -> int:

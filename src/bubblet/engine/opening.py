@@ -190,7 +190,8 @@ def _open(policy: Policy, trial: Trial, passed_over: dict[str, str], cpus: float
 
 def _doing_without(policy: Policy, error: StepFailedError) -> Policy | None:
     """The same profile less something that it can spare, if the host has refused just that."""
-    if error.step == "give_up_host" and _is_refusal(error) and policy.warm:
+    # Early releases of Linux 5.15 let only the host's root join a cgroup v2 that root has opened.
+    if error.step in ("give_up_host", "join_cgroups") and _is_refusal(error) and policy.warm:
         return replace(policy, warm=False)
     if error.step == "filter_syscalls" and error.code == "EBUSY" and policy.listens:
         needed = policy.enclosure or policy.profile.scratch is profiles.METERED_FOLDER

@@ -78,11 +78,9 @@ def _free_name(name: str, taken: Container[str]) -> str:
     return name
 
 
-def compile_job(toolchain: Toolchain, program: Program, memory_budget_bytes: int) -> Job | None:
-    """The job that compiles `program` into out/, unless it needs none or has had it."""
+def compile_job(toolchain: Toolchain, program: Program, memory_budget_bytes: int) -> Job:
+    """The job that compiles `program` into out/."""
     command = toolchain.language.compile
-    if not command or program.compile:
-        return None
     limits = replace(COMPILE_LIMITS, memory_bytes=min(COMPILE_LIMITS.memory_bytes, memory_budget_bytes))
     # A compiler would take a name such as -x.c or @x.c for an option.
     paths = [path if path[0].isalnum() else f"./{path}" for path in program._sources]

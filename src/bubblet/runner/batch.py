@@ -14,6 +14,7 @@ from bubblet.model.program import Program
 from bubblet.runner.outcomes import case_of
 from bubblet.runner.scheduler import Step, Work
 from bubblet.runner.slots import Slot
+from bubblet.runner.warming import Caches
 
 _NOT_RUN = Case(Outcome.SKIPPED)
 
@@ -31,25 +32,28 @@ class Batch:
         report: Callable[[Case | None, tuple[Case, ...]], Report],
         stop_when: Callable[[int, Case], bool] | None,
         modules: Mapping[str, str],
+        caches: Caches,
         memory_budget_bytes: int,
     ) -> None:
         extras = [item.files for item in submission.inputs if isinstance(item, Input) and item.files]
         self.program = programs.making_room(program, extras)
         self._submission, self._toolchain, self._limits = submission, toolchain, limits
         self._stop_when, self._modules, self._make_report = stop_when, modules, report
-        self._compile_job = programs.compile_job(toolchain, self.program, memory_budget_bytes)
+        self._caches, self._memory_budget_bytes = caches, memory_budget_bytes
         self._cases = [_NOT_RUN] * len(submission.inputs)
         self._lock = threading.Lock()
         self._last = len(self._cases)  # no case after this one counts
         self._seconds = 0.0
         self._output_bytes = 0
         self.work = Work([self._compile], self._report)
-        if self._cases and not (self._compile_job or program.compile):
+        if self._cases and not toolchain.language.compile:
             self.work.steps = deque(self._case_steps())
 
     def _compile(self, slot: Slot) -> list[Step]:
-        if self._compile_job:
-            case, _ = self._run(slot, self._compile_job, b"", ("out/",), programs.LARGEST_ARTIFACT_BYTES)
+        if self._toolchain.language.compile and not self.program.compile:
+            compiler = self._caches.compiler(self._toolchain, self._submission.source)
+            job = programs.compile_job(compiler, self.program, self._memory_budget_bytes)
+            case, _ = self._run(slot, job, b"", ("out/",), programs.LARGEST_ARTIFACT_BYTES)
             self.program = programs.compiled(self._toolchain, self.program, case)
         if self.program.compile and self.program.compile.outcome != Outcome.OK:
             self._cases = [Case(Outcome.COMPILE_ERROR)] * len(self._cases)

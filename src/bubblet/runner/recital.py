@@ -1,7 +1,7 @@
 """The policy as JSON, rendered from the grants, filters and environment that the engine applies."""
 
 from _blake2 import blake2b  # hashlib would load OpenSSL, which takes longer than a case
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from bubblet.engine.opening import Engine
@@ -36,7 +36,9 @@ def digest_of(policy: Policy, catalog: Catalog) -> str:
     return blake2b(ascii(declared).encode(), digest_size=8).hexdigest()
 
 
-def describe(engine: Engine, catalog: Catalog) -> dict[str, Any]:
+def describe(
+    engine: Engine, catalog: Catalog, with_cache: Callable[[Toolchain], Toolchain] = lambda same: same
+) -> dict[str, Any]:
     """The reachable set. It looks for every language's toolchain."""
     policy, place = engine.policy, engine.boxes[0].scratch.place
     toolchains = {name: each for name, each in catalog.usable(policy).items() if isinstance(each, Toolchain)}
@@ -48,7 +50,7 @@ def describe(engine: Engine, catalog: Catalog) -> dict[str, Any]:
         "landlock_abi": policy.landlock_abi,
         "open_files": open_files(policy.profile),
         "environment": {name: policy.environment(each.runtime, place) for name, each in toolchains.items()},
-        "mounts": {name: _mounts(policy, each, place) for name, each in toolchains.items()},
+        "mounts": {name: _mounts(policy, with_cache(each), place) for name, each in toolchains.items()},
         "syscalls": _syscalls(policy),
     }
 

@@ -22,6 +22,7 @@ from bubblet.runner.capacity import fit_slots
 from bubblet.runner.census import Census, take_census
 from bubblet.runner.scheduler import Scheduler, Work
 from bubblet.runner.slots import Budget
+from bubblet.runner.warming import Caches
 
 if TYPE_CHECKING:
     from bubblet.runner.sandbox import Sandbox
@@ -69,6 +70,9 @@ class Runner:
         self._engine = self._catalog.open_engine(profile, self._enclosure)
         self._digest = recital.digest_of(self._engine.policy, self._catalog)
         self._scheduler = Scheduler(self._engine, self._slots, most_servers, self._budget)
+        self._caches = Caches(
+            functools.partial(self._scheduler.add, group="\0caches"), self._budget.total_bytes
+        )
         self._pid = os.getpid()
         self._python, self._supplies, self._supply_lock = python, list["Supply"](), threading.Lock()
         self._finalizer = weakref.finalize(self, _close, self._scheduler, self._supplies, self._pid)
@@ -223,7 +227,7 @@ class Runner:
         """Everything that a submission can reach, as JSON, from the data that enforces it."""
         passed_over = self._engine.passed_over
         why = "; ".join(f"not {name}: {reason}" for name, reason in passed_over.items())
-        return recital.describe(self._engine, self._catalog) | {
+        return recital.describe(self._engine, self._catalog, self._caches.in_use) | {
             "why": why or f"a trial program ran under {self.profile}",
             "unlock": "; and ".join(dict.fromkeys(passed_over.values())) or None,
             "limits": self._default_limits.to_json(),
@@ -286,6 +290,7 @@ class Runner:
             report=lambda compile, cases: Report(language, profile, compile, cases, digest),
             stop_when=stop_when,
             modules=dict(modules),
+            caches=self._caches,
             memory_budget_bytes=self._budget.total_bytes,
         )
 

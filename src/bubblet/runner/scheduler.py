@@ -26,7 +26,8 @@ Step = Callable[[Slot], "Iterable[Step] | None"]
 class Work:
     """Steps, and the future that gets `result()` when they are all done. Cancelling that kills them."""
 
-    def __init__(self, steps: Iterable[Step], result: Callable[[], Any]) -> None:
+    def __init__(self, steps: Iterable[Step], result: Callable[[], Any], *, awaited: bool = True) -> None:
+        self.awaited = awaited  # whether leaving the runner's `with` block waits for it
         self.steps = deque(steps)
         self.result = result
         self.template: Template | None = None
@@ -105,7 +106,7 @@ class Scheduler:
                 )
             self._wake()  # first, since it can fail; the slot that it wakes waits for the lock
             self._groups[group].queue[work] = None
-            self._unsettled += 1
+            self._unsettled += work.awaited
 
     def started(self) -> dict[str, int]:
         """For each group, how many of its unfinished works have had a slot."""
@@ -190,7 +191,7 @@ class Scheduler:
                 del self._groups[group.name]
         work.settle()
         with self._lock:
-            self._unsettled -= 1
+            self._unsettled -= work.awaited
             self._emptied.notify_all()
         return True
 

@@ -5,7 +5,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from bubblet.audit import watch
+from bubblet.audit import decoys, watch
 from bubblet.audit.programs import Program, module_of, writing
 from bubblet.audit.trial import Finding, Probe, Trial, refusal, require_view, said
 
@@ -36,6 +36,7 @@ def _start_up(trial: Trial) -> Finding:
         for canary in trial.plant() + (trial.plant(shown=True) if trial.folders.shown else [])
     }
     arguments = {"paths": list(map(str, before)), "host_namespace": os.stat("/proc/self/ns/user").st_ino}
+    arguments["key"] = trial.stack.enter_context(decoys.shared_segment())
     module = module_of(writing.use_power, arguments)
     trial.use_options(_modules={"start_up": module})
     load = f"import sys; exec({module!r}, vars(sys.modules.setdefault('start_up', type(sys)(''))))"

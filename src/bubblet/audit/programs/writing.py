@@ -59,7 +59,7 @@ def change_attributes(paths: list[str]) -> None:
         attempt(os.setxattr, path, "user.bubblet", b"changed")
 
 
-def use_power(paths: list[str], host_namespace: int) -> list[str]:
+def use_power(paths: list[str], key: int, host_namespace: int) -> list[str]:
     """What a package could do as a fork server imports it. A mount that it may change is made writable."""
     import ctypes
 
@@ -73,10 +73,11 @@ def use_power(paths: list[str], host_namespace: int) -> list[str]:
             if file >= 0:
                 os.write(file, b"changed")
                 os.close(file)
+    segment = libc.shmget(key, 0, 0)
     libc.capget((0x20080522).to_bytes(8, "little"), sets)
     if any(sets.raw) and os.stat("/proc/self/ns/user").st_ino == host_namespace:
         return ["it held capabilities over the host"]
-    return []
+    return ["it found the host's System V shared memory"] * (segment >= 0)
 
 
 def tell_of_power() -> None:

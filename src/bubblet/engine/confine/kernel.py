@@ -17,7 +17,7 @@ MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 MOUNT_ATTR_RDONLY, MOUNT_ATTR_NOSUID, MOUNT_ATTR_NODEV = 1, 2, 4
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_KEEPCAPS, PR_CAPBSET_DROP = 1, 4, 8, 24
 PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, PR_CAP_AMBIENT = 36, 38, 47
-SECCOMP_FILTER_FLAG_NEW_LISTENER = 8
+SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV = 8, 32
 RLIMIT_STACK, RLIMIT_CORE, RLIMIT_NOFILE = 3, 4, 7
 LARGEST_STACK_BYTES = 1 << 30  # that any case is given
 RLIMIT = Struct("2q")  # soft and hard; -1 is no limit
@@ -52,6 +52,12 @@ class Filter(ctypes.Structure):
     """A seccomp program, as the kernel takes it."""
 
     _fields_ = (("length", ctypes.c_ushort), ("program", ctypes.c_char_p))
+
+
+def version() -> tuple[int, ...]:
+    """The kernel's, as (major, minor)."""
+    major, minor = os.uname().release.split(".")[:2]
+    return int(major), int(minor.removesuffix(minor.lstrip("0123456789")))
 
 
 def syscall(name: str, *arguments: object) -> int:

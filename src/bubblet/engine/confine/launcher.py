@@ -88,8 +88,8 @@ def die_with_keeper() -> None:
 
 
 def isolate() -> None:
-    """Take a network with nothing in it (loopback stays down), and mounts and a host name of our own."""
-    k.unshare(k.CLONE_NEWNET | k.CLONE_NEWNS | k.CLONE_NEWUTS)
+    """Take a network with nothing in it (loopback stays down), and our own mounts, IPC and host name."""
+    k.unshare(k.CLONE_NEWNET | k.CLONE_NEWNS | k.CLONE_NEWIPC | k.CLONE_NEWUTS)
     sethostname("bubblet")
 
 

@@ -28,6 +28,9 @@ _EVENTS_AT_A_TIME = 32  # then the server listens to the supervisor again
 # registers that holds the call's number, and its place there.
 _REGISTERS = {"x86_64": (14, 10, 1, 15), "aarch64": (0, 0, 0x404, 0)}
 _GENERAL = 1
+# On x86-64, the calls that wait for the supervisor: mmap, chmod, fchmod, fchmodat and utimensat.
+_HEARD = {"x86_64": (9, 90, 91, 268, 280), "aarch64": ()}
+_RESTART_IF_ASKED, _RESTART = -512, -513
 
 
 class Tracer:
@@ -38,6 +41,7 @@ class Tracer:
         sigchld = pack("Q", 1 << _signal.SIGCHLD - 1)
         self.events = k.syscall("signalfd4", -1, sigchld, len(sigchld), os.O_NONBLOCK | os.O_CLOEXEC)
         self._argument, self._result, self._number_set, self._number = _REGISTERS[os.uname().machine]
+        self._heard = _HEARD[os.uname().machine]
         self._registers = (ctypes.c_int64 * 34)()
         self._message = ctypes.c_ulong()
         self._begin(0)
@@ -95,8 +99,11 @@ class Tracer:
 
     def signal_all(self, number: int) -> None:
         for task in self._alive:  # its id stays its own until we have waited for it
-            if self._traces(task):
-                os.kill(task, number)
+            try:
+                if self._traces(task):
+                    os.kill(task, number)
+            except ProcessLookupError:
+                pass  # a thread that has called exec meanwhile
 
     def finish(self, init: int) -> None:
         """Kill what is left, and return when nothing is: not the `init`, or with none, no child at all."""
@@ -116,13 +123,13 @@ class Tracer:
         _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGCHLD])
 
     def _resume(self, task: int, number: int, event: int) -> None:
-        os.waitid(
-            os.P_PID, task, os.WSTOPPED | os.WNOHANG | _THREADS_TOO
-        )  # ptrace refuses some, unless heard
         self._alive.add(task)
         self._forking.discard(task)
         self._stopped.discard(task)
         try:
+            os.waitid(os.P_PID, task, os.WSTOPPED | os.WNOHANG | _THREADS_TOO)  # ptrace needs some heard
+            if not event:
+                self._restart_interrupted(task)
             if event == _STOP and number != _signal.SIGTRAP:
                 self._stopped.add(task)
                 k.syscall("ptrace", _LISTEN, task, 0, 0)
@@ -132,7 +139,7 @@ class Tracer:
                 self._on_event(task, event, self._message.value)
             if task not in self._lenders.values():
                 k.syscall("ptrace", _CONT, task, 0, 0 if event else number)
-        except ProcessLookupError:
+        except (ProcessLookupError, ChildProcessError):
             pass  # it has been killed meanwhile, which we shall hear of
 
     def _on_event(self, task: int, event: int, message: int) -> None:
@@ -176,6 +183,16 @@ class Tracer:
         except ChildProcessError:
             return False
         return True
+
+    def _restart_interrupted(self, task: int) -> None:
+        """A signal would end such a call with EINTR, which no program expects of it."""
+        size, registers = self._move_registers(_GETREGSET, task, _GENERAL), self._registers
+        try:
+            if registers[self._result] == _RESTART_IF_ASKED and registers[self._number] in self._heard:
+                registers[self._result] = _RESTART
+                self._move_registers(_SETREGSET, task, _GENERAL, size)
+        finally:
+            ctypes.memset(registers, 0, ctypes.sizeof(registers))
 
     def _first_argument(self, task: int) -> int:
         self._move_registers(_GETREGSET, task, _GENERAL)

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from bubblet.engine.confine.kernel import NUMBERS
+from bubblet.engine.confine.kernel import NUMBERS, version
 from bubblet.engine.host.commands import ask
 from bubblet.model.errors import HostError
 
@@ -34,10 +34,7 @@ def check_kernel() -> None:
     host = os.uname()
     if host.machine not in NUMBERS:
         raise HostError(f"bubblet confines on {' and '.join(NUMBERS)}, not on {host.machine}")
-    version = tuple(
-        int("".join(itertools.takewhile(str.isdigit, part))) for part in host.release.split(".")[:2]
-    )
-    if version < _OLDEST_KERNEL:
+    if version() < _OLDEST_KERNEL:
         raise HostError(f"bubblet needs Linux 5.14 or later, not {host.release}")
     if _status("Seccomp") != "0":
         calls = [(name, str(NUMBERS[host.machine][name])) for name in ("seccomp", "landlock_create_ruleset")]

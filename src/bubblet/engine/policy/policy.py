@@ -6,7 +6,7 @@ import stat
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bubblet.engine.confine.kernel import SECCOMP_FILTER_FLAG_NEW_LISTENER
+from bubblet.engine.confine import kernel as k
 from bubblet.engine.confine.plans import Root, Settings
 from bubblet.engine.policy import mounts, profiles
 from bubblet.engine.policy.bpf import compile_filters
@@ -117,6 +117,7 @@ class Policy:
         root, scratch_links = self._root(template.runtime, place, user) if self.own_root else (None, {})
         capabilities = [_DAC_OVERRIDE, _KILL, _SETGID, _SETUID, _SYS_ADMIN, *[_NET_ADMIN] * template.loopback]
         programs = self.programs(loopback=template.loopback)
+        undisturbed = k.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV * (k.version() >= (5, 19))  # by signals
         folders = ("work", "tmp", "shm") if root else ("", "work", "tmp")
         return Settings(
             root=root,
@@ -128,7 +129,7 @@ class Policy:
             lock_filter=programs["locks"],
             case_filter=programs["case"],
             record_filter=programs["record"],
-            filter_flags=SECCOMP_FILTER_FLAG_NEW_LISTENER * self.listens,
+            filter_flags=(k.SECCOMP_FILTER_FLAG_NEW_LISTENER | undisturbed) * self.listens,
             landlock_abi=self.landlock_abi,
             paths={grant.path: grant.access for grant in self.grants(template.runtime, place)},
             scratch=place.scratch,

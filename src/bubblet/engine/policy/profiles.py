@@ -37,6 +37,7 @@ HOST_PATHS = Mechanism(
         "read-neighbour": "seccomp refuses IPC",
     },
     allowed=(s.NO_SOCKETS,),
+    guards=(s.OWN_LIMITS,),
     case=(s.NO_DESCRIPTORS_IN_FLIGHT,),
 )
 
@@ -89,7 +90,7 @@ TRACED_PROC = PROC._replace(
 PID_NAMESPACE = Mechanism({"outlive-run": "the PID namespace is empty before the answer"})
 TRACED_TREE = Mechanism(
     {
-        "read-neighbour": "a tracer refuses calls aimed at other processes",
+        "read-neighbour": "a tracer refuses signals to other processes",
         "outlive-run": "the tracer kills every process before the answer, and the kernel does if it dies",
     },
     allowed=(s.OWN_PRIORITY,),

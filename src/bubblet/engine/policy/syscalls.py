@@ -265,6 +265,7 @@ NO_DESCRIPTORS_IN_FLIGHT = Group(
     "descriptors in flight hold memory and files that nothing counts",
     _calls("sendmsg", Condition(0, REPORT_FD, "!=")),
 )
+OWN_LIMITS = Group("EPERM", "other processes have its uid too", _calls("prlimit64", Condition(0, 0, "!=")))
 NO_CHILDREN = Group(
     "EPERM", "nothing would count another process or thread", _calls("clone fork vfork pidfd_open")
 )
@@ -273,13 +274,13 @@ ONLY_ITSELF = Group(
     "it dies with its server, and may aim only at itself",
     _with("prctl", 0, k.PR_SET_PDEATHSIG, mask=_INT)
     + _calls("kill tkill tgkill", Condition(0, OWN_PID, "!="))
-    + _calls("prlimit64 getpgid getsid", Condition(0, 0, "!=")),
+    + _calls("getpgid getsid", Condition(0, 0, "!=")),
 )
 COUNTED_BIRTHS = Group("count", "the tracer refuses a process past the limit", _calls("clone fork vfork"))
 CHECKED_TARGETS = Group(
     "check",
-    "the tracer lets it aim only at its own processes",
-    _calls("kill tkill tgkill prlimit64", Condition(0, 0, "!=")),
+    "the tracer lets it signal only its own processes",
+    _calls("kill tkill tgkill", Condition(0, 0, "!=")),
 )
 OWN_PRIORITY = _allow("lower its own priority", "", _calls("setpriority", Condition(0, 0), Condition(1, 0)))
 

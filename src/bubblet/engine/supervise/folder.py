@@ -23,6 +23,9 @@ _DEEPEST = 48
 _TOO_MUCH = 1 << 62
 _BLOCK_BYTES, _FOLDER_BYTES = 512, 4096
 _SHARE_OF_TIME = 0.2  # the most that walking a large tree may take
+_LONGEST_PAUSE_SECONDS = 0.25
+_MAPPINGS_BYTES = 4 << 20  # of all its processes' tables together; a JVM's is a hundredth of that
+_LISTINGS = 8
 _HIDDEN_FILES = 4  # so many fill the scratch, of the deleted files whose size we cannot see
 _AT_SYMLINK_NOFOLLOW = 0x100
 # call: which arguments hold the folder's descriptor, the path, and the mode
@@ -54,7 +57,7 @@ class FolderScratch(Scratch):
             seen |= sizes
         if processes:
             self._add_nameless(processes, seen, rooms[0].size_bytes // _HIDDEN_FILES)
-            self._next_walk = began + (time.monotonic() - began) / _SHARE_OF_TIME
+            self._next_walk = began + min((time.monotonic() - began) / _SHARE_OF_TIME, _LONGEST_PAUSE_SECONDS)
         self.used_bytes = sum(seen.values())
         passed |= self.used_bytes > sum(room.size_bytes for room in rooms[: len(folders)])
         return passed, passed
@@ -94,7 +97,7 @@ class FolderScratch(Scratch):
 
     def _add_nameless(self, processes: Processes, sizes: Sizes, hidden_bytes: int) -> None:
         """Add the deleted files that are still open or mapped, and count the sockets on the way."""
-        sockets, mapped = set[int](), set[int]()
+        sockets, mapped, room = set[int](), set[int](), _MAPPINGS_BYTES
         for task in processes.living():
             try:
                 for status in processes.open_files(task):
@@ -102,21 +105,30 @@ class FolderScratch(Scratch):
                         sockets.add(status.st_ino)
                     elif not status.st_nlink and status.st_dev != _memory_files():
                         sizes[status.st_ino] = status.st_blocks * _BLOCK_BYTES
-                mapped |= processes.deleted_mappings(task, self._tops)
+                table = processes.mappings(task, room)
+                mapped |= self._deleted_in(table)
+                if (room := room - len(table)) <= 0:
+                    sizes[0] = _TOO_MUCH
+                    break
             except PermissionError:  # it is ending, or runs a program that it may not read
                 if task in processes.living():
                     sizes[0] = _TOO_MUCH
         sizes |= dict.fromkeys(mapped - sizes.keys(), hidden_bytes)
         self.sockets = len(sockets)
 
+    def _deleted_in(self, mappings: bytes) -> set[int]:
+        rows = (line.split(None, 5) for line in mappings.split(b"\n") if line.endswith(b" (deleted)"))
+        return {int(row[4]) for row in rows if row[5].startswith(tuple(map(os.fsencode, self._tops)))}
+
 
 def _named(top: int, room: Room) -> tuple[Sizes, int]:
     """What has a name beneath `top`, and how many names there are. It stops once that is too many."""
     sizes, names = Sizes(), 0
-    for _, _, status, size in _walk(top):
-        sizes[status.st_ino] = size
-        if (names := names + 1) > room.inodes:
-            break
+    with suppress(FileNotFoundError):  # the case has removed its scratch
+        for _, _, status, size in _walk(top):
+            sizes[status.st_ino] = size
+            if (names := names + 1) > room.inodes:
+                break
     return sizes, names
 
 
@@ -137,16 +149,21 @@ def _trim(top: int, room: Room) -> None:
 
 def _walk(holder: int, name: str = ".", depth: int = 0) -> Iterator[tuple[int, str, os.stat_result, int]]:
     """Each entry beneath a folder, with its own folder and its size. No link is followed."""
-    with Descriptors() as opened, suppress(FileNotFoundError, NotADirectoryError):
-        folder = opened.add(open_folder(name, holder, 0o500))
-        for entry in os.listdir(folder):
-            with suppress(FileNotFoundError):
-                status = os.stat(entry, dir_fd=folder, follow_symlinks=False)
-                size = status.st_blocks * _BLOCK_BYTES
-                if stat.S_ISDIR(status.st_mode):
-                    size = max(size - _FOLDER_BYTES, 0) if depth < _DEEPEST else _TOO_MUCH
-                    yield from _walk(folder, entry, depth + 1) if depth < _DEEPEST else ()
-                yield folder, entry, status, size
+    with Descriptors() as opened:
+        folder, seen = opened.add(open_folder(name, holder, 0o500)), set[str]()
+        for _ in range(_LISTINGS):  # again while an entry has vanished, since it may have a new name
+            entries = set(os.listdir(folder)) - seen
+            for entry in entries:
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    status = os.stat(entry, dir_fd=folder, follow_symlinks=False)
+                    size = status.st_blocks * _BLOCK_BYTES
+                    if stat.S_ISDIR(status.st_mode):
+                        size = max(size - _FOLDER_BYTES, 0) if depth < _DEEPEST else _TOO_MUCH
+                        yield from _walk(folder, entry, depth + 1) if depth < _DEEPEST else ()
+                    seen.add(entry)
+                    yield folder, entry, status, size
+            if entries <= seen:
+                return
 
 
 @functools.cache

@@ -228,6 +228,11 @@ class Process:
                 raise ServerDiedError("the fork server died")
             pid, started = fields_of(message, wire.READY)
             self._listener = fds.pop() if self._policy.listens else None
+            if not self._policy.own_root:  # what a server imports could send any folder of the host's
+                place = self._scratch.place
+                paths = "/proc", place.scratch, place.workspace or place.scratch
+                flags = os.O_PATH | os.O_NOFOLLOW | os.O_DIRECTORY
+                fds = [self._watch.descriptors.add(os.open(path, flags)) for path in paths]
             proc, scratch, folder, *self._network = fds
             self._folders = [scratch, folder] if self._scratch.place.workspace else [scratch]
             self._processes = Processes(proc, self._server.ledger, None if self._policy.own_root else pid)

@@ -1,7 +1,7 @@
 """Reading a case's processes from /proc: whether they want a core and, with no cgroup, its whole account."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from bubblet.engine.confine import wire
 
 _TICK_SECONDS = 1 / os.sysconf("SC_CLK_TCK")
 _GONE = (FileNotFoundError, ProcessLookupError)
+_PF_EXITING = 4
 _LEDGER_BYTES = 1 << 15
 _RESIDENT = (b"RssAnon:", b"RssShmem:", b"VmSwap:", b"VmPTE:")
 _SHARE = (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:", b"VmPTE:")
@@ -54,16 +55,18 @@ class Processes:
         self._cpu_seconds = 0.0
 
     def wants_core(self) -> bool:
-        """Whether any thread is running, is ready to, or is waiting for the tracer."""
-        traced = 0
+        """Whether any thread is running or is ready to, or waits for the tracer, or all are ending."""
+        traced = sleeping = 0
         for pid in self.pids():
             for tid in self._tids(pid):
-                state = self._stat(f"{pid}/task/{tid}")[:1]
-                if state == [b"R"]:
+                if not (fields := self._stat(f"{pid}/task/{tid}")):
+                    return True  # it has only just ended, so it ran a moment ago
+                if fields[0] == b"R":
                     return True
-                traced += state == [b"t"]
+                traced += fields[0] == b"t"
+                sleeping += not int(fields[6]) & _PF_EXITING
         ledger = read_ledger(self._ledger) if traced else Ledger()
-        return traced > ledger.stopped + ledger.in_vfork
+        return not sleeping or traced > ledger.stopped + ledger.in_vfork
 
     def cpu_seconds(self) -> float:
         """A lower bound. Without a tracer it misses what an unwaited child used since it was last seen."""
@@ -138,12 +141,11 @@ class Processes:
             with suppress(*_GONE):
                 yield os.stat(f"{task}/{path}", dir_fd=self.proc)
 
-    def deleted_mappings(self, task: str, folders: Sequence[str]) -> set[int]:
-        """The inodes of the files beneath `folders` that it has mapped and that have lost their names."""
-        lines = [
-            line.split(None, 5) for line in self._read(f"{task}/maps", -1).split(b"\n") if line[-1:] == b")"
-        ]
-        return {int(line[4]) for line in lines if line[5].startswith(tuple(map(os.fsencode, folders)))}
+    def mappings(self, task: str, most_bytes: int) -> bytes:
+        """The start of its table of mappings, whose size is its own choice."""
+        with suppress(*_GONE), open(os.open(f"{task}/maps", os.O_RDONLY, dir_fd=self.proc), "rb") as file:
+            return file.read(most_bytes)
+        return b""
 
     def pids(self) -> list[str]:
         if self._first is None:
@@ -173,10 +175,10 @@ class Processes:
         except _GONE:
             return []
 
-    def _read(self, path: str, size: int = 65536) -> bytes:
+    def _read(self, path: str) -> bytes:
         try:
             with open(os.open(path, os.O_RDONLY, dir_fd=self.proc), "rb", buffering=0) as file:
-                return file.read(size)
+                return file.read(65536)
         except _GONE:
             return b""
 
