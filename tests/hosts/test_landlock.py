@@ -85,7 +85,7 @@ with tempfile.TemporaryDirectory() as kept, tempfile.TemporaryDirectory() as tem
         "files = write(); [os.unlink(name) for name in os.listdir()]",
         "ctypes.CDLL(None).prctl(4, 0); files = write(); [os.unlink(name) for name in os.listdir()]",
         "[os.mkdir(str(number)) for number in range(600)]",
-        "f = os.open('x' * 250, os.O_CREAT); [ctypes.CDLL(None).mmap(0, 1, 1, 1, f, 0) for _ in range(15_000)]",
+        "f = os.open('x' * 250, os.O_CREAT); [ctypes.pythonapi.mmap(0, 1, 1, 1, f, 0) for _ in [0] * 15000]",
     ],
     ids=[
         "in a shut folder",
