@@ -11,6 +11,7 @@ from tests.conftest import need
 from tests.service.programs import Api
 
 QUEUE = 24
+SANDBOXES = 3
 
 
 class Deployment:
@@ -19,6 +20,7 @@ class Deployment:
         self._stack, self._callers = stack, 0
         add_token(self.tokens_file, "first")
         options = ["--tokens", self.tokens_file, "--queue", QUEUE, "--max-body", "32M", "--drain", 1]
+        options += ["--sandboxes", SANDBOXES]
         if pooled:
             need(shutil.which("nats-server"), "nats-server")
             pool = f"nats://127.0.0.1:{(port := free_port())}"

@@ -10,7 +10,7 @@ from bubblet.service.compat.judge0.catalogue import LANGUAGES
 from tests.conftest import ROOT
 
 
-@pytest.mark.parametrize("page", ["service", "migrating"])
+@pytest.mark.parametrize("page", ["service", "service-sandboxes", "migrating"])
 def test_examples_run(local, page):
     url = local.url.replace("//", f"//me:{local.token}@")
     examples = re.findall(r"^```python\n(.*?)^```$", (ROOT / f"docs/{page}.md").read_text(), re.M | re.S)

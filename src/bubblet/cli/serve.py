@@ -13,7 +13,7 @@ from bubblet.cli._hosting import FILE, audited_host, credentials_option, drain_o
 from bubblet.cli.options import limit_options, runner_options, size
 from bubblet.model.errors import InputError
 from bubblet.service.addresses import is_loopback, parse_origin
-from bubblet.service.api.admission import Service
+from bubblet.service.api.admission import Quota, Service
 from bubblet.service.api.ceilings import Ceilings
 from bubblet.service.api.guard import Access
 from bubblet.service.app import create_app
@@ -42,6 +42,12 @@ from bubblet.service.tokens import Tokens
 @click.option(
     "--queue", type=click.IntRange(1), default=1000, help="Unfinished runs that one token may have."
 )
+@click.option(
+    "--sandboxes", type=click.IntRange(0), default=16, help="Sandboxes that one token may have open."
+)
+@click.option(
+    "--sandbox-idle", type=duration, default="15m", metavar="TIME", help="How long an unused sandbox is kept."
+)
 @click.option("--max-body", type=size, default="128M", metavar="SIZE", help="The largest request.")
 @click.option(
     "--max-connections", type=click.IntRange(1), default=8192, help="Connections that may be open at once."
@@ -65,6 +71,8 @@ def command(
     pool: str | None,
     pool_credentials: Path | None,
     queue: int,
+    sandboxes: int,
+    sandbox_idle: float,
     max_body: int,
     max_connections: int,
     origins: tuple[str, ...],
@@ -91,7 +99,7 @@ def command(
 
     async def main(opening: AbstractAsyncContextManager[Backend]) -> None:
         async with opening as backend:
-            app = create_app(Service(backend, ceilings, queue), access)
+            app = create_app(Service(backend, ceilings, queue, Quota(sandboxes, sandbox_idle)), access)
             await serve(app, listener, Connections(room_for_connections(max_connections)), drain)
 
     with ExitStack() as stack:

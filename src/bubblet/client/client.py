@@ -6,11 +6,12 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePath
 from typing import Self
 
 from bubblet.client.errors import error_of
+from bubblet.client.sandbox import RemoteSandbox
 from bubblet.client.transport import MOST_REQUESTS, Transport
 from bubblet.model import Case, Input, Limits, Outcome, Report
 from bubblet.model.errors import InputError, LanguageError
@@ -47,6 +48,7 @@ class Client:
         self._transport = Transport(url, token, retry_seconds)
         self.url = self._transport.url
         self._unfinished: set[Future[Report]] = set()
+        self._sandboxes: set[RemoteSandbox] = set()
         self._lock = threading.Lock()
         self._closed = False
         try:
@@ -73,12 +75,14 @@ class Client:
             self.close()
 
     def close(self) -> None:
-        """Cancel what is unfinished, and disconnect."""
+        """Cancel what is unfinished, close its sandboxes, and disconnect."""
         with self._lock:
             self._closed = True
             unfinished = list(self._unfinished)
         for future in unfinished:
             future.cancel()
+        for box in list(self._sandboxes):
+            box.close()
         self._threads.shutdown()
         self._transport.close()
 
@@ -176,6 +180,18 @@ class Client:
         return RemoteProgram(
             report.language, report.compile, "", {}, source=source, files=dict(files), sources=tuple(sources)
         )
+
+    def sandbox(
+        self, *, limits: Limits | None = None, cpus: float | None = None, idle_seconds: float | None = None
+    ) -> RemoteSandbox:
+        """As `Runner.sandbox`. The service closes it after `idle_seconds` unused, or at its own limit."""
+        if self._closed:
+            raise InputError("this client is closed")
+        request = {"limits": limits and asdict(limits), "cpus": cpus, "idle_seconds": idle_seconds}
+        facts = self._transport.ask(
+            "POST", "/v1/sandboxes", json=request, headers={"Idempotency-Key": uuid.uuid4().hex}
+        )
+        return RemoteSandbox(self._transport, facts, self._sandboxes)
 
     def languages(self) -> dict[str, str | None]:
         """Each language, with None if the service can run it and otherwise the reason."""

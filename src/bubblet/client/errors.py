@@ -1,6 +1,13 @@
 """Exceptions as they travel. The service sends a code, and the client raises what a `Runner` would."""
 
-from bubblet.model.errors import BubbletError, HostError, InputError, LanguageError, SandboxError
+from bubblet.model.errors import (
+    BubbletError,
+    CapacityError,
+    HostError,
+    InputError,
+    LanguageError,
+    SandboxError,
+)
 
 
 class AuthenticationError(InputError):
@@ -20,12 +27,15 @@ _RAISED: dict[str, type[BubbletError]] = {
     "unusable_language": LanguageError,
     "invalid_request": InputError,
     "unsuitable_host": HostError,
+    "no_capacity": CapacityError,
 }
 _REFUSED: dict[str, type[BubbletError]] = {
     "unauthorized": AuthenticationError,
     "forbidden": AuthenticationError,
     "too_large": InputError,
     "not_found": NotFoundError,
+    "sandbox_lost": NotFoundError,
+    "too_many_sandboxes": CapacityError,
     "queue_full": UnavailableError,
     "unavailable": UnavailableError,
     "disk_full": UnavailableError,

@@ -1,5 +1,6 @@
 """Requests to one service: its address and token, trying again, and turning refusals into exceptions."""
 
+import errno
 import os
 import random
 import time
@@ -10,7 +11,7 @@ from typing import Any
 import httpx2
 
 from bubblet.client.errors import UnavailableError, error_of
-from bubblet.model.errors import InputError, SandboxError
+from bubblet.model.errors import CapacityError, InputError, SandboxError
 
 MOST_REQUESTS = 256
 
@@ -37,15 +38,23 @@ class Transport:
     def close(self) -> None:
         self._http.close()
 
-    def ask(
+    def ask(self, method: str, path: str, *arguments: Any, **options: Any) -> Any:
+        """`send`, for an answer in JSON."""
+        response = self.send(method, path, *arguments, **options)
+        try:
+            return response.json()
+        except ValueError as error:
+            raise self._foreign(response) from error
+
+    def send(
         self,
         method: str,
         path: str,
         cancelled: Callable[[], bool] = lambda: False,
         patience: float | None = None,
         **request: Any,
-    ) -> Any:
-        """The answer's JSON. Overload is waited out for ever, and absence for `patience` seconds."""
+    ) -> httpx2.Response:
+        """A successful answer. Overload is waited out for ever, and absence for `patience` seconds."""
         patience = self._retry_seconds if patience is None else patience
         absent_since, pause = None, 0.05
         while True:
@@ -54,8 +63,11 @@ class Transport:
             except httpx2.TransportError as error:
                 status, trouble = None, str(error) or type(error).__name__
             else:
-                if response.status_code not in _RETRIED:
-                    return self._read(response)
+                if response.is_success:
+                    return response
+                refusal = self._refusal(response)
+                if response.status_code not in _RETRIED or isinstance(refusal, CapacityError):
+                    raise refusal
                 status, trouble = response.status_code, response.text[:300]
             absent_since = None if status == 429 else absent_since or time.monotonic()
             if cancelled() or (absent_since and time.monotonic() - absent_since >= patience):
@@ -63,18 +75,22 @@ class Transport:
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause, 1)
 
-    def _read(self, response: httpx2.Response) -> Any:
+    def _refusal(self, response: httpx2.Response) -> Exception:
         try:
             document = response.json()
-            if response.is_success:
-                return document
             code, message = document["code"], document["error"]
-        except (ValueError, KeyError, TypeError) as error:
-            what = f"HTTP {response.status_code}, {response.text[:100]!r}"
-            raise SandboxError(f"{self.url} does not answer as a bubblet service does: {what}") from error
+        except (ValueError, KeyError, TypeError):
+            return self._foreign(response)
+        if code == "file_error":
+            number = getattr(errno, document["errno"], errno.EIO)
+            return OSError(number, os.strerror(number))
         if response.status_code in (401, 403, 413):
             message = f"the service at {self.url} refused: {message}"
-        raise error_of(code, message)
+        return error_of(code, message)
+
+    def _foreign(self, response: httpx2.Response) -> SandboxError:
+        what = f"HTTP {response.status_code}, {response.text[:100]!r}"
+        return SandboxError(f"{self.url} does not answer as a bubblet service does: {what}")
 
 
 def _parse_url(url: str) -> httpx2.URL:

@@ -83,14 +83,14 @@ class Submission:
         """The body of `POST /v1/runs`. A field that version 1 lacks is left out while it has its default."""
         limits = asdict(self.limits) if self.limits else {}
         return {
-            "source": _pack(self.source),
+            "source": pack_content(self.source),
             "language": self.language,
             "inputs": [_pack_input(item) for item in self.inputs],
             "limits": {name: value for name, value in limits.items() if value is not None},
             "cold": self.cold,
             "files": _pack_files(self.files),
             "collect": list(self.collect),
-            "expected": None if self.expected is None else [_pack(answer) for answer in self.expected],
+            "expected": None if self.expected is None else [pack_content(answer) for answer in self.expected],
             "comparison": self.comparison and asdict(self.comparison),
             "tests": self.tests and asdict(self.tests),
             **({"loopback": True} if self.loopback else {}),
@@ -159,7 +159,7 @@ def checked_args(args: Sequence[str]) -> tuple[str, ...]:
     return tuple(args)
 
 
-def _pack(content: str | bytes) -> str | dict[str, str]:
+def pack_content(content: str | bytes) -> str | dict[str, str]:
     exact = as_bytes(content, "a source, input or file")
     try:
         return exact.decode()
@@ -172,7 +172,7 @@ def _unpack(content: str | Mapping[str, str]) -> str | bytes:
 
 
 def _pack_files(files: Mapping[str, str | bytes]) -> dict[str, Any]:
-    return {path: _pack(content) for path, content in files.items()}
+    return {path: pack_content(content) for path, content in files.items()}
 
 
 def _unpack_files(files: Mapping[str, Any]) -> dict[str, str | bytes]:
@@ -181,8 +181,8 @@ def _unpack_files(files: Mapping[str, Any]) -> dict[str, str | bytes]:
 
 def _pack_input(item: str | bytes | Input) -> str | dict[str, Any]:
     if not isinstance(item, Input):
-        return _pack(item)
-    return {"stdin": _pack(item.stdin), "args": list(item.args), "files": _pack_files(item.files)}
+        return pack_content(item)
+    return {"stdin": pack_content(item.stdin), "args": list(item.args), "files": _pack_files(item.files)}
 
 
 def _unpack_input(item: str | Mapping[str, Any]) -> str | bytes | Input:

@@ -9,24 +9,25 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from bubblet.service import page
-from bubblet.service.api import routes
+from bubblet.service.api import routes, sandbox_schema, sandboxes
 from bubblet.service.api.admission import Service
 from bubblet.service.api.bodies import explain
 from bubblet.service.api.guard import Access, Guard, refusal_response
 from bubblet.service.api.schema import RunRequest
-from bubblet.service.backends.backend import Refusal
+from bubblet.service.backends.refusals import Refusal
 from bubblet.service.compat.judge0 import routes as judge0
-from bubblet.service.compat.sandbox_fusion import code
+from bubblet.service.compat.sandbox_fusion import code, jupyter
 
 
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds what FastAPI cannot see: the body that `read_submission` parses, and the guard's tokens."""
+        """Adds what FastAPI cannot see: the bodies that routes parse themselves, and the guard's tokens."""
         if self.openapi_schema:
             return self.openapi_schema
         document = super().openapi()
-        request = RunRequest.model_json_schema(ref_template="#/components/schemas/{model}")
-        document["components"]["schemas"] |= request.pop("$defs") | {"RunRequest": request}
+        for model in (RunRequest, *sandbox_schema.REQUESTS):
+            request = model.model_json_schema(ref_template="#/components/schemas/{model}")
+            document["components"]["schemas"] |= request.pop("$defs", {}) | {model.__name__: request}
         schemes = {name: {"type": "http", "scheme": name} for name in ("bearer", "basic")}
         document["components"]["securitySchemes"] = schemes
         document["security"] = [{name: []} for name in schemes]
@@ -43,8 +44,9 @@ def create_app(service: Service, access: Access) -> FastAPI:
     )
     app.state.service = service
     app.include_router(routes.router)
-    app.include_router(code.router, include_in_schema=False)
-    app.include_router(judge0.router, include_in_schema=False)
+    app.include_router(sandboxes.router)
+    for compatible in (code.router, jupyter.router, judge0.router):
+        app.include_router(compatible, include_in_schema=False)
     for path in page.FILES:
         app.add_api_route(path, _page, include_in_schema=False)
     app.add_middleware(Guard, access=access, metrics=service.metrics)

@@ -14,7 +14,8 @@ from fastapi import FastAPI
 
 from bubblet.model.errors import InputError
 from bubblet.service.api.admission import Service
-from bubblet.service.backends.backend import Backend, Refusal
+from bubblet.service.backends.backend import Backend
+from bubblet.service.backends.refusals import Refusal
 from bubblet.service.connections import Connections
 from bubblet.service.logs import log
 

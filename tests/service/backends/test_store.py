@@ -12,10 +12,11 @@ import pytest
 
 from bubblet.model import Submission
 from bubblet.model.errors import SandboxError
-from bubblet.service.backends.backend import Ending, Refusal, Run
+from bubblet.service.backends.backend import Ending, Run
 from bubblet.service.backends.embedded.backend import Embedded
 from bubblet.service.backends.embedded.store import Store
 from bubblet.service.backends.host import Host
+from bubblet.service.backends.refusals import Refusal
 
 SAMPLE = (Path(__file__).parent.parent / "samples" / "store-1.sql").read_text()
 

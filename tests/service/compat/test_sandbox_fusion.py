@@ -4,9 +4,16 @@ import base64
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sandbox_fusion import RunCodeRequest, SummaryMapping, run_code, summary_run_code_result
+from sandbox_fusion import (
+    RunCodeRequest,
+    RunJupyterRequest,
+    SummaryMapping,
+    run_code,
+    run_jupyter,
+    summary_run_code_result,
+)
 
-from tests.service.conftest import QUEUE
+from tests.service.conftest import QUEUE, SANDBOXES
 from tests.service.programs import C_SUM, SLEEP, SUM
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -96,3 +103,52 @@ def test_a_missing_pytest_is_our_fault_and_not_the_programs(local):
     answer = local.post("/run_code", json={"code": "", "language": "pytest", "files": hidden}).json()
 
     assert (answer["status"], "--python" in answer["message"]) == ("SandboxError", True)
+
+
+def notebook(api, *cells, **fields):
+    endpoint = api.url.replace("//", f"//trainer:{api.token}@")
+    return run_jupyter(RunJupyterRequest(cells=cells, **fields), endpoint, max_attempts=1)
+
+
+def test_a_notebook_keeps_its_state_from_cell_to_cell_and_past_an_error(api):
+    cells = [
+        "a = int(open('d/in').read())",
+        "a",
+        "import sys; print(a); print('oh', file=sys.stderr)",
+        "raise RuntimeError('wrong')",
+        "class P:\n def _repr_png_(s): return b'png'\n def __repr__(s): return 'P'\nP()",
+        "with open('out', 'w') as file: file.write(str(a + 1))",
+    ]
+
+    result = notebook(api, *cells, files={"d/in": "MTIz"}, fetch_files=["out", "missing", "/etc/passwd"])
+
+    assert (result.status, result.driver.return_code, result.files) == ("Success", 0, {"out": "MTI0"})
+    shown = [[], [{"text/plain": "123"}], [], [], [{"text/plain": "P", "image/png": "cG5n"}], []]
+    assert [cell.display for cell in result.cells] == shown
+    assert (result.cells[2].stdout, result.cells[2].stderr) == ("123\n", "oh\n")
+    assert [(error["ename"], error["evalue"]) for error in result.cells[3].error] == [
+        ("RuntimeError", "wrong")
+    ]
+    assert notebook(api, "a").cells[0].error[0]["ename"] == "NameError"
+    assert api.get("/v1/sandboxes").json()["sandboxes"] == []
+
+
+def test_a_notebook_that_runs_out_of_time_or_dies_has_failed(local):
+    nap = "import time; time.sleep(0.3)"
+    results = [
+        notebook(local, *[nap] * 9, total_timeout=1),
+        notebook(local, SLEEP, cell_timeout=0.2),
+        notebook(local, "import os; os._exit(0)", "1"),
+    ]
+
+    assert [result.status for result in results] == ["Failed"] * 3
+    assert [result.driver.status for result in results] == ["TimeLimitExceeded"] * 2 + ["Finished"]
+
+
+def test_more_notebooks_than_the_quota_wait_their_turn(local):
+    with ThreadPoolExecutor(3 * SANDBOXES) as threads:
+        results = threads.map(lambda n: notebook(local, str(n)), range(3 * SANDBOXES))
+
+        assert [int(result.cells[0].display[0]["text/plain"]) for result in results] == [
+            *range(3 * SANDBOXES)
+        ]

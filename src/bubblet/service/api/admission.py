@@ -4,26 +4,42 @@ import asyncio
 import hashlib
 import time
 import uuid
-from typing import Annotated
+from collections import defaultdict
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 
 from bubblet.model.submission import Submission
 from bubblet.service.api.ceilings import Ceilings
 from bubblet.service.api.metrics import Metrics
-from bubblet.service.backends.backend import Backend, Refusal, Run, base_of
+from bubblet.service.backends.backend import Backend, Run, base_of
+from bubblet.service.backends.refusals import Refusal
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Quota:
+    """How many sandboxes one token may have open, and how long each may be idle."""
+
+    count: int
+    idle_seconds: float
 
 
 class Service:
     """The state that the routes share."""
 
-    def __init__(self, backend: Backend, ceilings: Ceilings, queue_size: int) -> None:
+    def __init__(self, backend: Backend, ceilings: Ceilings, queue_size: int, quota: Quota) -> None:
         self.backend = backend
         self.ceilings = ceilings
         self.queue_size = queue_size
+        self.quota = quota
+        self.opening: defaultdict[str, set[str]] = defaultdict(set)  # sandboxes, by owner
         self.metrics = Metrics()
         self.draining = False
-        self.waits: set[asyncio.Task[Run]] = set()
+        self.waits: set[asyncio.Task[Any]] = set()
 
     def refuse_if_draining(self) -> None:
         if self.draining:
@@ -57,7 +73,7 @@ class Caller:
         )
         accepted = await self.backend.add(run, submission, encoded)
         if accepted.digest != run.digest:
-            raise Refusal(409, "key_reused", "this Idempotency-Key was already used for another request")
+            raise Refusal.key_reused()
         return accepted
 
     async def closest_language(self, dialect: str) -> str:
@@ -73,7 +89,14 @@ class Caller:
         """The run once it has ended, or as it stands when the time is up or the caller has hung up."""
         if run.ending:
             return run
-        ended = asyncio.create_task(self.backend.wait(run))
+        ended = await self.attend(self.backend.wait(run), timeout, f"the run {run.id} is kept")
+        return ended or await self.get(run.id)
+
+    async def attend(
+        self, work: Coroutine[Any, Any, T], timeout: float | None = None, advice: str = "try again"
+    ) -> T | None:
+        """Its result, or None if the time is up or the caller has hung up first. It is then cancelled."""
+        ended = asyncio.create_task(work)
         hung_up = asyncio.create_task(self._hang_up())
         self.service.waits.add(ended)
         try:
@@ -83,9 +106,9 @@ class Caller:
             ended.cancel()
             hung_up.cancel()
         if ended not in done:
-            return await self.get(run.id)
+            return None
         if ended.cancelled():
-            raise Refusal(503, "unavailable", f"the service is shutting down; the run {run.id} is kept")
+            raise Refusal(503, "unavailable", f"the service is shutting down; {advice}")
         return ended.result()
 
     async def _hang_up(self) -> None:

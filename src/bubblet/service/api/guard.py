@@ -9,13 +9,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from bubblet.client.errors import code_of
 from bubblet.model.errors import HostError, InputError
 from bubblet.model.text import format_size
 from bubblet.service import page
 from bubblet.service.addresses import is_loopback
 from bubblet.service.api.metrics import Metrics
-from bubblet.service.backends.backend import Refusal, status_of
+from bubblet.service.backends.refusals import Refusal
 from bubblet.service.logs import log
 from bubblet.service.tokens import ANYONE, Tokens
 
@@ -49,7 +48,9 @@ def refusal_response(refusal: Refusal) -> JSONResponse:
     headers = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {}
     if refusal.status in (429, 503, 504):
         headers["Retry-After"] = "1"
-    return JSONResponse({"error": str(refusal), "code": refusal.code}, refusal.status, headers)
+    return JSONResponse(
+        {"error": str(refusal), "code": refusal.code, **refusal.details}, refusal.status, headers
+    )
 
 
 class Guard:
@@ -97,7 +98,7 @@ class Guard:
         except Refusal as refusal:
             return refusal
         except (InputError, HostError) as error:
-            return Refusal(status_of(code_of(error)), code_of(error), str(error))
+            return Refusal.of(error)
         except ClientDisconnect:
             pass
         except Exception as error:

@@ -15,6 +15,7 @@ _HOST_GAUGES = {
     "slots": ("slots", "Cases that the host can run at once."),
     "running": ("running_runs", "Runs that have had a slot and not ended."),
     "running_cases": ("running_cases", "Cases running now."),
+    "sandboxes": ("open_sandboxes", "Long-lived sandboxes that are open."),
     "processes": ("sandbox_processes", "Live processes of submissions."),
     "cgroups": ("cgroups", "Control groups that bubblet holds."),
     "scratch_bytes": ("scratch_bytes", "Scratch space in use."),
@@ -57,7 +58,7 @@ class _Load(Collector):
         for key, (name, summary) in _HOST_GAUGES.items():
             gauge = GaugeMetricFamily(f"bubblet_host_{name}", summary, labels=["host", "profile"])
             for host in self.hosts:
-                gauge.add_metric([host["name"], host["profile"]], host[key])
+                gauge.add_metric([host["name"], host["profile"]], host.get(key, 0))
             yield gauge
         for key, (label, summary) in _HOST_COUNTERS.items():
             counter = CounterMetricFamily(f"bubblet_host_{key}", summary, labels=["host", label])

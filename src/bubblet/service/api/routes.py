@@ -10,13 +10,15 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from bubblet.model.errors import InputError
 from bubblet.service.api.admission import Caller, CurrentCaller, run_id
 from bubblet.service.api.schema import ErrorAnswer, RunAnswer, RunList, read_submission
-from bubblet.service.backends.backend import Refusal, Run, status_of
+from bubblet.service.backends.backend import Run
 from bubblet.service.backends.host import merge_languages
+from bubblet.service.backends.refusals import Refusal, status_of
 from bubblet.service.logs import timestamp
 
 Timeout = Annotated[
     float | None, Query(ge=0, le=86_400, description="Stop waiting after this many seconds; the run goes on.")
 ]
+Key = Annotated[str | None, Header(min_length=1, max_length=255)]
 HostName = Annotated[str | None, Query(description="Which of a pool's workers. Default: the first.")]
 
 
@@ -30,9 +32,20 @@ _REFUSED = {
     "model": ErrorAnswer,
     "description": "Refused. 429 and 503 may be retried, and carry Retry-After.",
 }
-router = APIRouter(dependencies=[Depends(_known_query)], responses={"4XX": _REFUSED, "5XX": _REFUSED})
 
-_RUN_REQUEST = {"application/json": {"schema": {"$ref": "#/components/schemas/RunRequest"}}}
+
+def new_router(prefix: str = "") -> APIRouter:
+    responses: dict[int | str, dict[str, Any]] = {"4XX": _REFUSED, "5XX": _REFUSED}
+    return APIRouter(prefix=prefix, dependencies=[Depends(_known_query)], responses=responses)
+
+
+def json_body(model: str) -> dict[str, Any]:
+    """For OpenAPI: a body that the route parses itself."""
+    content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{model}"}}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+router = new_router()
 
 
 def _summary(run: Run) -> dict[str, Any]:
@@ -63,13 +76,13 @@ def _answer(run: Run, status: int = 200) -> Response:
     "/v1/runs",
     response_model=RunAnswer,
     responses={202: {"model": RunAnswer, "description": "Stored. It will run even if the service restarts."}},
-    openapi_extra={"requestBody": {"required": True, "content": _RUN_REQUEST}},
+    openapi_extra=json_body("RunRequest"),
 )
 async def create_run(
     caller: CurrentCaller,
     wait: bool = True,
     timeout: Timeout = None,
-    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    idempotency_key: Key = None,
 ) -> Response:
     """Run a program on its inputs. The same request with the same key gives the same run."""
     submission = read_submission(await caller.request.body(), caller.service.ceilings)

@@ -10,28 +10,7 @@ from bubblet.model import Report
 from bubblet.model.errors import BubbletError, SandboxError
 from bubblet.model.submission import Submission
 from bubblet.model.text import format_size
-
-
-class Refusal(BubbletError):
-    """A request that is not served, with its HTTP status and a code for programs to match on."""
-
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-
-    @classmethod
-    def queue_full(cls) -> Self:
-        return cls(429, "queue_full", "your share of the queue is full; try again shortly")
-
-    @classmethod
-    def unknown_run(cls) -> Self:
-        return cls(404, "not_found", "there is no such run; it may have expired or been deleted")
-
-
-def status_of(code: str) -> int:
-    """The HTTP status for work that failed with this code."""
-    return {"internal_error": 500, "unsuitable_host": 501, "result_too_large": 507}.get(code, 422)
+from bubblet.service.backends.sandbox_calls import SandboxRequest
 
 
 def base_of(language: str) -> str:
@@ -132,6 +111,15 @@ class Backend(Protocol):
 
     async def check(self, language: str) -> None:
         """Raise unless some host can run the language."""
+
+    async def places(self) -> list[str]:
+        """The hosts that would open a sandbox, least busy first. A sandbox's id starts with its place."""
+
+    async def sandboxes_of(self, owner: str) -> list[str]:
+        """The ids of the owner's open sandboxes."""
+
+    async def ask_sandbox(self, request: SandboxRequest) -> bytes:
+        """`Sandboxes.serve`, on the host that has it."""
 
     async def drain(self) -> None:
         """Return once stopping would interrupt no run."""

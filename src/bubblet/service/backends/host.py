@@ -18,6 +18,7 @@ from bubblet.model.comparison import Comparison
 from bubblet.model.errors import BubbletError, HostError, InputError, LanguageError
 from bubblet.model.submission import Submission
 from bubblet.service.backends.backend import Ending
+from bubblet.service.backends.sandboxes import Sandboxes
 from bubblet.service.logs import log
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Host:
         self.runner = runner
         self.name = name or socket.gethostname()
         self.languages = runner.languages()
+        self.sandboxes = Sandboxes(runner, self.name)
         self._run_audit = audit
         self._audit: dict[str, Any] = {}
         self._executing: dict[Future[Report], tuple[str, str]] = {}  # owner and id, oldest first
@@ -115,6 +117,7 @@ class Host:
             "audited_at": self._audit["audited_at"],
             "running": len(self.started()),
             "running_cases": usage.running_cases,
+            "sandboxes": len(self.sandboxes),
             "processes": usage.processes,
             "cgroups": usage.cgroups,
             "scratch_bytes": usage.scratch_bytes,

@@ -11,9 +11,11 @@ from typing import Any, Self, TypeVar
 from bubblet.model.errors import BubbletError
 from bubblet.model.submission import Submission
 from bubblet.model.text import format_size
-from bubblet.service.backends.backend import Ending, Refusal, Run, read_stored
+from bubblet.service.backends.backend import Ending, Run, read_stored
 from bubblet.service.backends.embedded.store import Store
 from bubblet.service.backends.host import Host, require_language
+from bubblet.service.backends.refusals import Refusal
+from bubblet.service.backends.sandbox_calls import SandboxRequest
 from bubblet.service.logs import log
 
 T = TypeVar("T")
@@ -65,6 +67,7 @@ class Embedded:
             self._store.finish(run, ending)
         if self._jobs:
             log("resumed", runs=len(self._jobs))
+        await self._host.sandboxes.__aenter__()
         self._expiry = asyncio.create_task(self._expire())
         return self
 
@@ -74,6 +77,7 @@ class Embedded:
             task.cancel()  # the store still has each run as unfinished
         await asyncio.wait(tasks)
         self._disk.shutdown()
+        await self._host.sandboxes.__aexit__()
 
     async def _on_disk(self, method: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._disk, method, *arguments)
@@ -205,6 +209,15 @@ class Embedded:
 
     async def check(self, language: str) -> None:
         require_language(language, self._host.languages, "this service cannot run")
+
+    async def places(self) -> list[str]:
+        return [self._host.sandboxes.place]
+
+    async def sandboxes_of(self, owner: str) -> list[str]:
+        return self._host.sandboxes.ids().get(owner, [])
+
+    async def ask_sandbox(self, request: SandboxRequest) -> bytes:
+        return await self._host.sandboxes.serve(request)
 
     async def drain(self) -> None:
         while self._tasks:

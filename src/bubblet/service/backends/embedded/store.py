@@ -12,7 +12,8 @@ from typing import Any, Self
 from bubblet.model import MIB
 from bubblet.model.errors import InputError, SandboxError
 from bubblet.model.text import format_size
-from bubblet.service.backends.backend import Ending, Refusal, Run
+from bubblet.service.backends.backend import Ending, Run
+from bubblet.service.backends.refusals import Refusal
 from bubblet.service.logs import log
 
 VERSION = 1

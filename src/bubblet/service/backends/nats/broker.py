@@ -29,6 +29,7 @@ CANCEL = "bubblet.cancel"  # a ticket whose job should be killed
 HEARTBEAT = "bubblet.heartbeat"  # a worker's load
 ROLL_CALL = "bubblet.roll-call"  # asks for heartbeats now
 DESCRIBE = "bubblet.describe"  # .INSTANCE: asks a worker for its audit and policy
+SANDBOX = "bubblet.sandbox"  # .PLACE: a request to one of a worker's sandboxes
 
 _FORMAT_PREFIX = "bubblet format "
 _WRONG_LAST_SEQUENCE = 10071

@@ -13,12 +13,14 @@ from nats.js.errors import APIError, NoStreamResponseError, NotFoundError
 
 from bubblet.model.errors import InputError, LanguageError
 from bubblet.model.submission import Submission
-from bubblet.service.backends.backend import Ending, Refusal, Run
+from bubblet.service.backends.backend import Ending, Run
 from bubblet.service.backends.host import merge_languages, require_language
-from bubblet.service.backends.nats import broker
+from bubblet.service.backends.nats import broker, relay
 from bubblet.service.backends.nats.broker import Broker, header_of, lack_of_room
 from bubblet.service.backends.nats.connection import BROKER_ERRORS
 from bubblet.service.backends.nats.heartbeats import Heartbeats
+from bubblet.service.backends.refusals import Refusal
+from bubblet.service.backends.sandbox_calls import SandboxRequest
 from bubblet.service.logs import log
 
 _RECHECK_SECONDS = 2  # an ending's announcement is lost if we are disconnected just then
@@ -62,7 +64,9 @@ class FrontEnd:
         while True:
             await asyncio.sleep(0.2)
             self._streams_in_doubt |= reconnects != (reconnects := self._client.stats["reconnects"])
-            if self._streams_in_doubt and self._client.is_connected:
+            if not self._client.is_connected:
+                self._heartbeats.note_deafness()
+            elif self._streams_in_doubt:
                 try:
                     await self._broker.declare(*self._bounds)
                     self._streams_in_doubt = False
@@ -240,6 +244,18 @@ class FrontEnd:
         if not (hosts := await self.hosts()):
             raise Refusal(503, "unavailable", "the pool has no worker; start one with `bubblet worker`")
         require_language(language, merge_languages(hosts), "no worker in the pool has")
+
+    async def places(self) -> list[str]:
+        with self._asking():
+            return self._heartbeats.places()
+
+    async def sandboxes_of(self, owner: str) -> list[str]:
+        with self._asking():
+            return self._heartbeats.sandboxes_of(owner)
+
+    async def ask_sandbox(self, request: SandboxRequest) -> bytes:
+        with self._asking():
+            return await relay.send(self._broker, self._heartbeats, request)
 
     async def drain(self) -> None:
         """The runs are the workers', and go on without this front end."""

@@ -6,6 +6,7 @@ import signal
 import time
 import uuid
 from contextlib import suppress
+from typing import Any
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -17,12 +18,13 @@ from bubblet.service.backends.nats import broker
 from bubblet.service.backends.nats.broker import Broker, header_of, lack_of_room
 from bubblet.service.backends.nats.connection import BROKER_ERRORS
 from bubblet.service.backends.nats.intake import Intake
+from bubblet.service.backends.nats.relay import Receiver
 from bubblet.service.logs import log
 
 MOST_DELIVERIES = 5
 
 _FRESH_SECONDS = 0.5
-_WORTH_ANOTHER_WORKER = ("internal_error", "unsuitable_host")
+_WORTH_ANOTHER_WORKER = ("internal_error", "unsuitable_host", "no_capacity")
 
 
 class Worker:
@@ -39,6 +41,9 @@ class Worker:
         self._free_slots = asyncio.Semaphore(host.runner.slots)
         self._leases: dict[asyncio.Task[None], Msg] = {}
         self._running: dict[str, asyncio.Task[Ending]] = {}
+        self._receiver = Receiver(self._broker, host.sandboxes, self._announce)
+        self._load: dict[str, Any] = {}
+        self._draining = False
 
     async def work(self) -> None:
         """Work until SIGTERM or SIGINT, and then drain. Raises `HostError` if an audit fails."""
@@ -46,6 +51,7 @@ class Worker:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
         await self._intake.listen()
+        await self._receiver.listen()
         await self._client.subscribe(broker.CANCEL, cb=self._on_cancel)
         await self._client.subscribe(f"{broker.DESCRIBE}.{self._instance}", cb=self._on_describe)
         roll_call = await self._client.subscribe(broker.ROLL_CALL, cb=self._on_roll_call)
@@ -53,18 +59,21 @@ class Worker:
         log("joined", name=self._host.name, pid=os.getpid())
         taking, upkeep = asyncio.create_task(self._take_jobs()), asyncio.create_task(self._keep_up())
         try:
-            await _first_of(taking, upkeep, asyncio.create_task(signalled.wait()))
-            taking.cancel()
-            signalled.clear()
-            log("draining", seconds=self._drain_seconds)
-            endings = asyncio.create_task(self._settle()), asyncio.create_task(signalled.wait())
-            await _first_of(*endings, timeout=self._drain_seconds)
+            async with self._host.sandboxes:
+                await _first_of(taking, upkeep, asyncio.create_task(signalled.wait()))
+                taking.cancel()
+                signalled.clear()
+                self._draining = True
+                log("draining", seconds=self._drain_seconds)
+                endings = asyncio.create_task(self._drain()), asyncio.create_task(signalled.wait())
+                await _first_of(*endings, timeout=self._drain_seconds)
         finally:
             taking.cancel()
             upkeep.cancel()
             await self._hand_back()
             with suppress(*BROKER_ERRORS):
                 await roll_call.unsubscribe()
+                await self._receiver.finish()
                 await self._heartbeat(left=True)
                 await self._client.flush(2)
             log("left", name=self._host.name)
@@ -173,8 +182,19 @@ class Worker:
             await asyncio.sleep(1)
 
     async def _heartbeat(self, *, left: bool = False) -> None:
-        load = await self._host.load()
-        state = {"instance": self._instance, "load": load, "tickets": self._started_tickets(), "left": left}
+        self._load = await self._host.load()
+        await self._announce(left=left)
+
+    async def _announce(self, *, left: bool = False) -> None:
+        """A heartbeat, with the load as it was last measured."""
+        sandboxes = self._host.sandboxes
+        state = {
+            "instance": self._instance,
+            "load": self._load,
+            "tickets": self._started_tickets(),
+            "left": left,
+            "sandboxes": {"place": sandboxes.place, "opens": not self._draining, "ids": sandboxes.ids()},
+        }
         await self._client.publish(broker.HEARTBEAT, await self._broker.pack(state, b""))
 
     def _started_tickets(self) -> list[str]:
@@ -196,6 +216,10 @@ class Worker:
 
     async def _on_describe(self, message: Msg) -> None:
         await message.respond(await self._broker.pack(self._host.describe(), b""))
+
+    async def _drain(self) -> None:
+        await self._settle()
+        await self._host.sandboxes.drain()
 
     async def _settle(self) -> None:
         while self._leases:

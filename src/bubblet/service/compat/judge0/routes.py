@@ -14,8 +14,9 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from bubblet.model.errors import InputError, LanguageError
 from bubblet.service.api.admission import Caller, CurrentCaller
 from bubblet.service.api.bodies import read_json
-from bubblet.service.backends.backend import Refusal, Run
+from bubblet.service.backends.backend import Run
 from bubblet.service.backends.host import merge_languages
+from bubblet.service.backends.refusals import Refusal
 from bubblet.service.compat.judge0 import catalogue
 from bubblet.service.compat.judge0.answers import ALL_FIELDS, DEFAULT_FIELDS, describe
 from bubblet.service.compat.judge0.requests import Invalid, translate

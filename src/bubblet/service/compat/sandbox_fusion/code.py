@@ -9,7 +9,8 @@ from pydantic import Field
 from bubblet.model import Input, Outcome, Submission
 from bubblet.service.api.admission import Caller, CurrentCaller
 from bubblet.service.api.bodies import MOST_FILES
-from bubblet.service.backends.backend import Refusal, Run
+from bubblet.service.backends.backend import Run
+from bubblet.service.backends.refusals import Refusal
 from bubblet.service.compat.sandbox_fusion.protocol import Request, respond, stage
 
 router = APIRouter()

@@ -13,7 +13,7 @@ from bubblet.model.errors import InputError, LanguageError
 from bubblet.service.api.admission import Caller
 from bubblet.service.api.bodies import MOST_FILES, decode_base64, read_json
 from bubblet.service.api.ceilings import Ceilings
-from bubblet.service.backends.backend import Refusal
+from bubblet.service.backends.refusals import Refusal
 
 _LEAST_MEMORY_MIB = 4
 
