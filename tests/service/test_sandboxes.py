@@ -77,7 +77,7 @@ def test_a_clients_sandbox_answers_as_a_runners_does(client, runner):
 
 
 def test_large_files_and_output_go_both_ways(client):
-    content = os.urandom(3 << 20)
+    content = os.urandom(700_000)  # more than fits in one of a pool's messages
     with client.sandbox() as box:
         box.write_file("large", content)
 
@@ -100,10 +100,11 @@ def test_cancelling_an_awaitable_stops_its_work_and_calls_keep_their_order(clien
 
 def test_closing_ends_a_running_call_and_every_process(client, api):
     box = client.sandbox()
-    box.exec("sleep 600 >/dev/null 2>&1 &")
+    box.exec("head -c 1M /dev/zero >f; sleep 600 >/dev/null 2>&1 &")
     with ThreadPoolExecutor() as threads:
         running = threads.submit(box.run_code, SLEEP, timeout=60)
-        until(lambda: api.hosts()[0]["processes"] >= 2, "its processes")
+        until(lambda: api.hosts()[0]["processes"] >= 2, "its processes", seconds=20)
+        until(lambda: api.hosts()[0]["scratch_bytes"] >> 20 == 1, "its file", seconds=10)
 
         client.close()
 

@@ -33,7 +33,7 @@ def test_any_front_end_reaches_it_until_its_worker_is_lost(tmp_path):
         assert survivor.read_file("large") == content
         assert pool.on_broker(lambda broker: broker.streams.account_info()).storage == 0
 
-        once = threads.submit(survivor.run_code, "import time; open('began', 'w'); time.sleep(1); x += 1; x")
+        once = threads.submit(survivor.run_code, "import time; time.sleep(1); x += 1; x")
         running = threads.submit(doomed.run_code, SLEEP, timeout=60)
         until(lambda: all(host["processes"] for host in second.hosts()), "both calls")
         pool.broker.kill()

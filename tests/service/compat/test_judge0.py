@@ -141,3 +141,16 @@ def test_the_information_routes_answer(local):
     assert local.get("/languages/71").json()["source_file"] == "script.py"
     assert local.get("/workers").json()[0]["available"] == 2
     assert [local.post("/authenticate").status_code, local.get("/submissions").status_code] == [200, 403]
+
+
+# C++17 removed dynamic exception specifications, and C++20 made `concept` a keyword.
+OLD_CPP = "void f() throw(int) {} int main() { int concept = 0; return concept; }"
+OVERFLOW = 'fn main() { let async = 254 + std::env::args().count() as u8; print!("{}", async + 1); }'
+
+
+@pytest.mark.parametrize(
+    ("id", "source", "status"),
+    [(54, OLD_CPP, 3), (105, OLD_CPP, 6), (105, OLD_CPP.partition("}")[2], 3), (73, OVERFLOW, 11)],
+)
+def test_an_id_accepts_the_programs_that_judge0s_compiler_does(local, id, source, status):
+    assert submit(local, source, language_id=id).json()["status"]["id"] == status

@@ -152,3 +152,11 @@ def test_more_notebooks_than_the_quota_wait_their_turn(local):
         assert [int(result.cells[0].display[0]["text/plain"]) for result in results] == [
             *range(3 * SANDBOXES)
         ]
+
+
+def test_a_failing_assert_in_java_does_not_pass(api):
+    source = "public class Main { public static void main(String[] words) { assert 1 + 2 == 4; } }"
+
+    result = run(api, source, "java", compile_timeout=120, run_timeout=60)
+
+    assert (result.status, "AssertionError" in result.run_result.stderr) == ("Failed", True)

@@ -20,6 +20,7 @@ from bubblet.model.sandbox.calls import Call, ScriptCall
 from bubblet.model.sandbox.methods import SandboxMethods
 from bubblet.runner import recital
 from bubblet.runner.capacity import fit_slots
+from bubblet.runner.census import Census, take_census
 from bubblet.runner.runner import Runner
 from bubblet.runner.sandbox.scripts import Scripts
 from bubblet.runner.sandbox.session import Session, settle
@@ -132,6 +133,11 @@ class Sandbox(SandboxMethods):
         self._parts.close()
         if "runner" in vars(self):
             self.runner.close()
+
+    def _census(self) -> Census:
+        """What it has on the host now."""
+        with self._parts._lock:
+            return Census(0, 0, 0, 0) if self._parts._closed else take_census(self._workspace.engine)
 
     def _submit(self, call: Call) -> Future[Any]:
         self._parts.check_process()

@@ -14,7 +14,7 @@ from fastapi import Depends, Request
 from bubblet.model.submission import Submission
 from bubblet.service.api.ceilings import Ceilings
 from bubblet.service.api.metrics import Metrics
-from bubblet.service.backends.backend import Backend, Run, base_of
+from bubblet.service.backends.backend import Backend, Run
 from bubblet.service.backends.refusals import Refusal
 
 T = TypeVar("T")
@@ -75,12 +75,6 @@ class Caller:
         if accepted.digest != run.digest:
             raise Refusal.key_reused()
         return accepted
-
-    async def closest_language(self, dialect: str) -> str:
-        """A name such as `cpp:c++17`, or else plain `cpp` if the operator has declared that otherwise."""
-        if ":" in dialect and not await self.backend.offers(dialect):
-            return base_of(dialect)
-        return dialect
 
     async def get(self, id: str) -> Run:
         return await self.backend.get(self.owner, run_id(id))

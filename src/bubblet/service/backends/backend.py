@@ -13,11 +13,6 @@ from bubblet.model.text import format_size
 from bubblet.service.backends.sandbox_calls import SandboxRequest
 
 
-def base_of(language: str) -> str:
-    """The language that a dialect, such as `cpp:gnu++14`, belongs to."""
-    return language.partition(":")[0]
-
-
 def read_stored(encoded: bytes) -> Submission:
     """A submission that was stored, perhaps by another release. Raises a `BubbletError` if it cannot run."""
     try:
@@ -105,9 +100,6 @@ class Backend(Protocol):
 
     async def describe(self, name: str) -> dict[str, Any]:
         """`Host.describe` of one of those."""
-
-    async def offers(self, language: str) -> bool:
-        """Whether some host can run the language or dialect."""
 
     async def check(self, language: str) -> None:
         """Raise unless some host can run the language."""

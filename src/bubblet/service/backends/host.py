@@ -34,12 +34,18 @@ class Host:
         self.runner = runner
         self.name = name or socket.gethostname()
         self.languages = runner.languages()
+        self.dialects = runner._dialects()
         self.sandboxes = Sandboxes(runner, self.name)
         self._run_audit = audit
         self._audit: dict[str, Any] = {}
         self._executing: dict[Future[Report], tuple[str, str]] = {}  # owner and id, oldest first
         self._runs: Counter[str] = Counter()
         self._cases: Counter[str] = Counter()
+
+    @property
+    def usable(self) -> list[str]:
+        """The names of the languages and dialects that it can run."""
+        return [*(name for name, why in self.languages.items() if why is None), *self.dialects]
 
     def audit(self) -> None:
         """Audit this host now. Raises `HostError` unless every item held."""
@@ -106,21 +112,23 @@ class Host:
 
     async def load(self) -> dict[str, Any]:
         """What this host offers and is doing. Processes, cgroups and scratch are read from the kernel."""
-        usage = await asyncio.to_thread(self.runner.census)
+        boxes = self.sandboxes.opened()
+        usage = await asyncio.to_thread(lambda: [self.runner.census(), *(box._census() for box in boxes)])
         return {
             "name": self.name,
             "profile": self.runner.profile,
             "slots": self.runner.slots,
             "languages": self.languages,
+            "dialects": self.dialects,
             "extensions": self.runner.extensions(),
             "audit_held": self._audit["held"],
             "audited_at": self._audit["audited_at"],
             "running": len(self.started()),
-            "running_cases": usage.running_cases,
+            "running_cases": usage[0].running_cases,
             "sandboxes": len(self.sandboxes),
-            "processes": usage.processes,
-            "cgroups": usage.cgroups,
-            "scratch_bytes": usage.scratch_bytes,
+            "processes": sum(each.processes for each in usage),
+            "cgroups": sum(each.cgroups for each in usage),
+            "scratch_bytes": sum(each.scratch_bytes for each in usage),
             "runs": dict(self._runs),
             "cases": dict(self._cases),
         }
@@ -133,7 +141,7 @@ class Host:
 def require_language(language: str, languages: Mapping[str, str | None], where: str) -> None:
     """Raise `LanguageError` unless `languages`, as `Runner.languages` gives them, has this one usable."""
     if language not in languages or languages[language]:
-        why = languages.get(language) or "the name is unknown"
+        why = languages.get(language.partition(":")[0]) or "the name is unknown"
         usable = ", ".join(name for name, reason in languages.items() if reason is None)
         raise LanguageError(f"{where} the language {language[:40]!r}: {why}. Available: {usable}")
 

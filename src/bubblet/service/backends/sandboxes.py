@@ -68,6 +68,10 @@ class Sandboxes:
     def __len__(self) -> int:
         return len(self._entries)
 
+    def opened(self) -> list["Sandbox"]:
+        boxes = (entry.box for entry in self._entries.values())
+        return [box.result() for box in boxes if box.done() and not box.exception()]
+
     def ids(self) -> dict[str, list[str]]:
         """By owner."""
         ids: dict[str, list[str]] = {}

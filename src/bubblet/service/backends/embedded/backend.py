@@ -204,11 +204,9 @@ class Embedded:
     async def describe(self, name: str) -> dict[str, Any]:
         return self._host.describe()
 
-    async def offers(self, language: str) -> bool:
-        return self._host.languages.get(language, "unknown") is None
-
     async def check(self, language: str) -> None:
-        require_language(language, self._host.languages, "this service cannot run")
+        if language not in self._host.dialects:
+            require_language(language, self._host.languages, "this service cannot run")
 
     async def places(self) -> list[str]:
         return [self._host.sandboxes.place]

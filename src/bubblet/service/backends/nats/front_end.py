@@ -1,6 +1,7 @@
 """The backend of a pool's front end. All its state is on the broker, so any front end answers for any run."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -59,14 +60,15 @@ class FrontEnd:
         self._upkeep.cancel()
 
     async def _keep_streams(self) -> None:
-        """A broker that has been away may be back without its disk."""
+        """Notice our own absences. A broker that has been away may be back without its disk."""
         reconnects = 0
         while True:
+            dozed_at = time.monotonic()
             await asyncio.sleep(0.2)
             self._streams_in_doubt |= reconnects != (reconnects := self._client.stats["reconnects"])
-            if not self._client.is_connected:
+            if not self._client.is_connected or time.monotonic() - dozed_at > 2:
                 self._heartbeats.note_deafness()
-            elif self._streams_in_doubt:
+            if self._streams_in_doubt and self._client.is_connected:
                 try:
                     await self._broker.declare(*self._bounds)
                     self._streams_in_doubt = False
@@ -234,9 +236,6 @@ class FrontEnd:
                 f"{broker.DESCRIBE}.{self._heartbeats.instance_of(name)}", timeout=5
             )
         return header_of(answer.data)
-
-    async def offers(self, language: str) -> bool:
-        return self._heartbeats.offers(language)
 
     async def check(self, language: str) -> None:
         if self._heartbeats.offers(language):

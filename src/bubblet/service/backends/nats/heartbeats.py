@@ -9,8 +9,8 @@ from bubblet.service.backends.nats.broker import Header
 from bubblet.service.backends.refusals import Refusal
 
 SILENT_SECONDS = 5  # without a heartbeat, after which a worker is no longer listed
-LOST_SECONDS = 10  # after which its sandboxes are said to be lost
-AWAY_SECONDS = 30  # after which its languages are given up too
+LOST_SECONDS = 10  # after which its sandboxes are lost, if the broker has no connection from it either
+AWAY_SECONDS = 30  # after which its languages and sandboxes are given up in any case
 
 _NO_SANDBOXES: Header = {"place": "", "opens": False, "ids": {}}  # for a worker of an earlier release
 
@@ -27,7 +27,9 @@ class _Member:
     sandboxes: dict[str, list[str]]  # by owner
 
     def has(self, language: str) -> bool:
-        return self.load["languages"].get(language, "unknown") is None
+        return self.load["languages"].get(language, "unknown") is None or language in self.load.get(
+            "dialects", ()
+        )
 
 
 class Heartbeats:
@@ -36,7 +38,7 @@ class Heartbeats:
         self._hearing_since = self._heard_at = self._deaf_at = monotonic()
 
     def note_deafness(self) -> None:
-        """We are without the broker just now, so nobody's silence counts against them."""
+        """We could not listen just now, so nobody's silence counts against them."""
         self._deaf_at = monotonic()
 
     def hear(self, heartbeat: Header) -> None:
@@ -79,21 +81,21 @@ class Heartbeats:
         return [member.place for member in sorted(self._present(), key=crowding) if member.opens]
 
     def sandboxes_of(self, owner: str) -> list[str]:
-        there = (member for member in self._members.values() if not self._is_lost(member))
+        there = (member for member in self._members.values() if not self._is_lost(member, LOST_SECONDS))
         return [id for member in there for id in member.sandboxes.get(owner, ())]
 
-    def require_place(self, place: str, *, known: bool = False) -> None:
+    def require_place(self, place: str, *, known: bool = False, connected: bool = True) -> None:
         """Raise unless its worker is there or may be back soon. `known` says that it was there before."""
         member = next((member for member in self._members.values() if member.place == place), None)
         if member is None and not known:
             raise Refusal.unknown_sandbox()
-        if member is None or self._is_lost(member):
+        if member is None or self._is_lost(member, AWAY_SECONDS if connected else LOST_SECONDS):
             worker = f"its worker, {member.load['name']}," if member else "its worker"
             what = "has stopped or cannot be reached. Its files and variables went with it; open another"
             raise Refusal(410, "sandbox_lost", f"the sandbox is lost: {worker} {what}")
 
-    def _is_lost(self, member: _Member) -> bool:
-        return member.left or monotonic() - max(member.heard_at, self._deaf_at) > LOST_SECONDS
+    def _is_lost(self, member: _Member, seconds: float) -> bool:
+        return member.left or monotonic() - max(member.heard_at, self._deaf_at) > seconds
 
     def offers(self, language: str) -> bool:
         """Whether a worker with this language is there, or went quiet so lately that it may come back."""

@@ -34,12 +34,14 @@ async def send(pool: Broker, heartbeats: Heartbeats, request: SandboxRequest) ->
     inbox, answer = await pool.client.subscribe(pool.client.new_inbox()), b""
     try:
         while not answer:
-            heartbeats.require_place(place, known=True)
             if pool.client.is_connected:
                 await pool.client.publish(f"{broker.SANDBOX}.{place}", message, inbox.subject)
             with suppress(TimeoutError):
                 if not (answer := (await inbox.next_msg(_REPEAT_SECONDS)).data):
-                    await asyncio.sleep(0.5)  # the broker says that nobody is listening just now
+                    heartbeats.require_place(place, known=True, connected=False)  # so the broker says
+                    await asyncio.sleep(0.5)
+            if not answer:
+                heartbeats.require_place(place, known=True)
         if refusal := header_of(answer).get("refusal"):
             raise Refusal(**refusal)
         return await pool.body_of(answer)

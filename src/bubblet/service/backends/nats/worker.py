@@ -37,7 +37,7 @@ class Worker:
         self._audit_seconds = audit_seconds
         self._drain_seconds = drain_seconds
         self._instance = uuid.uuid4().hex
-        self._intake = Intake(self._broker, (name for name, why in host.languages.items() if why is None))
+        self._intake = Intake(self._broker, host.usable)
         self._free_slots = asyncio.Semaphore(host.runner.slots)
         self._leases: dict[asyncio.Task[None], Msg] = {}
         self._running: dict[str, asyncio.Task[Ending]] = {}

@@ -3,7 +3,6 @@
 import codecs
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from importlib import metadata
 from typing import Any
 from urllib.parse import parse_qsl
@@ -62,7 +61,6 @@ async def _body(caller: Caller) -> Any:
 
 async def _accept(caller: Caller, given: object) -> Run:
     submission, context = translate(given, caller.service.ceilings, encoded=_flag(caller, "base64_encoded"))
-    submission = replace(submission, language=await caller.closest_language(submission.language))
     try:
         return await caller.accept(submission, context=context)
     except InputError as error:

@@ -9,6 +9,7 @@ from pydantic import Field
 from bubblet.model import Input, Outcome, Submission
 from bubblet.service.api.admission import Caller, CurrentCaller
 from bubblet.service.api.bodies import MOST_FILES
+from bubblet.service.api.ceilings import Ceilings
 from bubblet.service.backends.backend import Run
 from bubblet.service.backends.refusals import Refusal
 from bubblet.service.compat.sandbox_fusion.protocol import Request, respond, stage
@@ -63,7 +64,7 @@ async def run_code(caller: CurrentCaller) -> JSONResponse:
 
 
 async def _run(caller: Caller, request: _CodeRequest) -> dict[str, Any]:
-    run = await caller.accept(await _submission(caller, request))
+    run = await caller.accept(_submission(request, caller.service.ceilings))
     run = await caller.wait(run, request.compile_timeout + request.run_timeout + _GRACE_SECONDS)
     if not run.ending:
         await caller.backend.cancel(caller.owner, run.id)  # this protocol has no way to ask for it later
@@ -71,7 +72,7 @@ async def _run(caller: Caller, request: _CodeRequest) -> dict[str, Any]:
     return {"compile_result": None, "run_result": None} | _answer(run, request)
 
 
-async def _submission(caller: Caller, request: _CodeRequest) -> Submission:
+def _submission(request: _CodeRequest, ceilings: Ceilings) -> Submission:
     source, files, args = request.code, request.planted(), []
     if request.language == "pytest":
         files = {_THEIR_MAIN if path == "main.py" else path: content for path, content in files.items()}
@@ -81,8 +82,8 @@ async def _submission(caller: Caller, request: _CodeRequest) -> Submission:
     return Submission.parse(
         source,
         [Input(request.stdin or "", args)],
-        language=await caller.closest_language(_LANGUAGES.get(request.language, request.language)),
-        limits=request.limits(request.run_timeout, caller.service.ceilings),
+        language=_LANGUAGES.get(request.language, request.language),
+        limits=request.limits(request.run_timeout, ceilings),
         files=files,
         collect=request.wanted(),
     )
