@@ -114,7 +114,7 @@ def test_repositories_and_broken_uploads(graded):
             3,
             "the entry point is ambiguous: one.py, two.py could each start it; name one with --entry",
         ),
-        ("gus", 0, 3, "there is no source file among essay.docx, photo.png"),
+        ("gus", 0, 3, "no file is in a known language: essay.docx, photo.png"),
     ]
 
 

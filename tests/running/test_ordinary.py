@@ -18,6 +18,12 @@ TOO_LARGE = {
     "javascript": "new Float64Array(2 ** 32).fill(1)",
     "rust": 'fn main() { let v = vec![1u8; 1 << 40]; println!("{:p}", v.as_ptr()); }',
     "go": "package main; func main() { n := 1 << 40; v := make([]byte, n); v[5] = 1; println(v[5]) }",
+    "csharp": "class A { static void Main() { System.Array.Reverse(new long[2000000000]); } }",
+    "ruby": "'x' * (1 << 40)",
+    "php": "<?php echo str_repeat('x', 1 << 40);",
+    "perl": "my $n = 1 << 40; print 'x' x $n",
+    "lua": "local t = {} for i = 1, 9 do t[i] = string.rep('x', 2000000000) end",
+    "pypy": "x = b'x' * 10**11",
 }
 TALK_TO_ITSELF = """import socket
 server = socket.create_server(("localhost", 8000), reuse_port=False)

@@ -64,7 +64,6 @@ class Grader:
             self._judge = OutputJudge(
                 backend,
                 problem,
-                stop_early=options.stop_at_first_failure,
                 ignore_prompts=options.ignore_prompts,
                 loopback=options.loopback,
             )
@@ -85,10 +84,18 @@ class Grader:
             if isinstance(self._judge, SuiteJudge):
                 future = self._judge.submit(tree)
             else:
-                future = self._judge.submit(self._project(hand_in, tree.files, notes))
+                future = self._judge.submit(self._project(hand_in, tree.files, notes), self._stop_on(hand_in))
         except InputError as error:
             return ready(refused(error))
         return then(future, partial(self._grade, hand_in, notes), recover=refused)
+
+    def _stop_on(self, hand_in: HandIn) -> set[Verdict]:
+        """The verdicts after which no case is run."""
+        if self._options.stop_at_first_failure:
+            return set(Verdict) - {Verdict.ACCEPTED}
+        # Where the first timeout settles what is expected, more of them would only take time.
+        settled = hand_in.jury and [rule.overall for rule in hand_in.jury.rules] == [{Verdict.TIME_LIMIT}]
+        return {Verdict.TIME_LIMIT} if settled and not self.problem.scoring else set()
 
     def _project(self, hand_in: HandIn, files: dict[str, bytes], notes: list[str]) -> Project:
         """The program to run, with the problem's own files in place of any of the same name."""

@@ -248,6 +248,7 @@ BUILT_IN = (
         run=_words("pypy3 {source}"),
         # Without a size for its nursery it reads /proc/cpuinfo, and complains when it cannot.
         environment={"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "PYPY_GC_NURSERY": "4MB"},
+        reserved_bytes=4 * _GIB,  # a high recursion limit reserves its stack at once
         self_test="print(sum(map(int, input().split())))",
     ),
 )

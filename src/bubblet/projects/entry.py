@@ -134,7 +134,7 @@ def _languages(files: Mapping[str, bytes], language_of: LanguageOf, wanted: str 
         return {path: name for path, name in found.items() if in_a_family(path)} or found
     if not files:
         raise InputError("there are no files in it")
-    raise InputError(f"there is no source file among {listed(files)}")
+    raise InputError(f"no file is in a known language: {listed(files)}")
 
 
 def _named(sources: list[Source], entry: str) -> Source:

@@ -5,7 +5,7 @@ import functools
 import os
 import select
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from bubblet.runner.scheduler import Work
 from bubblet.runner.slots import Slot
 
 _F_SETPIPE_SZ = 1031
+_NOT_RUN = Case(Outcome.SKIPPED)
 _CHUNK_BYTES = 1 << 16
 # How long a judge must have been idle to count as waiting for a program that has failed.
 _LAST_WORDS_SECONDS = 0.1
@@ -51,22 +52,36 @@ def submit_compile(runner: Runner, submission: Submission) -> Future[Program]:
 
 
 def submit_dialogues(
-    runner: Runner, program: Speaker, judge: Speaker, *, accepts: Sequence[int], collect: Sequence[str]
+    runner: Runner,
+    program: Speaker,
+    judge: Speaker,
+    *,
+    accepts: Sequence[int],
+    collect: Sequence[str],
+    stop_when: Callable[[int, Dialogue], bool],
 ) -> Future[list[Dialogue]]:
     """A dialogue for each pair of inputs. The judge's files in `collect` are kept.
 
-    A judge that ends with a status outside `accepts` has decided, so the program is stopped.
+    A judge that ends with a status outside `accepts` has decided, so the program is stopped. Once
+    `stop_when(index, dialogue)` is true, later dialogues that have not begun are skipped.
     """
     memory_bytes = program.limits.memory_bytes + judge.limits.memory_bytes
     runner._budget.check(memory_bytes)
     jobs = list(zip(_jobs(runner, program), _jobs(runner, judge), strict=True))
-    dialogues = [Dialogue(Case(Outcome.SKIPPED), Case(Outcome.SKIPPED))] * len(jobs)
-    spent_seconds = [0.0] * len(jobs)
+    dialogues = [Dialogue(_NOT_RUN, _NOT_RUN)] * len(jobs)
+    spent_seconds: list[float] = []
+    stops: list[int] = []
 
     def attempt(index: int, slot: Slot, watch: Watch) -> None:
-        if not work.cancelled and sum(spent_seconds) < program.limits.total_seconds:
-            dialogues[index] = _Talk(slot, watch, *jobs[index], accepts).run(work, collect)
-            spent_seconds[index] = dialogues[index].program.wall_seconds
+        if work.cancelled or index > min(stops, default=index):
+            return
+        if sum(spent_seconds) >= program.limits.total_seconds:
+            dialogues[index] = Dialogue(Case(Outcome.SKIPPED, limits_hit=("total_seconds",)), _NOT_RUN)
+            return
+        dialogue = dialogues[index] = _Talk(slot, watch, *jobs[index], accepts).run(work, collect)
+        spent_seconds.append(min(dialogue.program.wall_seconds, program.limits.effective_wall_seconds))
+        if stop_when(index, dialogue):
+            stops.append(index)
 
     def step(index: int, slot: Slot) -> None:
         slot.run(memory_bytes, functools.partial(attempt, index, slot))
@@ -158,7 +173,9 @@ class _Talk:
         if case.outcome == Outcome.OK:
             self._questions.hang_up()
         else:
-            self._hear_last_words(work)
+            judge_took_the_time = 2 * judge.cpu_seconds > program.job.limits.effective_wall_seconds
+            if case.outcome != Outcome.TIME_LIMIT or judge_took_the_time:
+                self._hear_last_words(work)
             judge.kill()
         until(judge)
         return Dialogue(case, self._ended(judge, collect))

@@ -22,6 +22,7 @@ _REFUSED_ALLOCATION = (
     *(b"runtime: cannot allocate memory", b"heap out of memory", b"Array buffer allocation failed"),
     *(b"OutOfMemoryError: Java heap", b"OutOfMemoryError: Requested array", b"OutOfMemoryException"),
     *(b"failed to allocate memory", b": cannot allocate", b"not enough memory", b"Out of memory"),
+    *(b"main: out of memory", b"exception Out_of_memory", b"Runtime error 203 "),
 )
 _REPORT_BYTES = 16 << 10  # some runtimes put their report before a long trace
 

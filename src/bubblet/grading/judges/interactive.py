@@ -1,6 +1,6 @@
 """Judging a program by a dialogue with the problem's interactor."""
 
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
@@ -43,10 +43,13 @@ class InteractiveJudge:
         inputs = [self._interactor.input_for(_check(spec, b"")) for spec in problem.cases]
         self._judge = Speaker(self._interactor.program, limits, inputs)
 
-    def submit(self, project: Project) -> Future[Judgement]:
-        return driven(self._steps(project))
+    def submit(self, project: Project, stop_on: Collection[Verdict]) -> Future[Judgement]:
+        """A case with a verdict in `stop_on` spares the later ones."""
+        return driven(self._steps(project, stop_on))
 
-    def _steps(self, project: Project) -> Generator[Future[Any], Any, Judgement]:
+    def _steps(
+        self, project: Project, stop_on: Collection[Verdict]
+    ) -> Generator[Future[Any], Any, Judgement]:
         specs = self._problem.cases
         program = yield submit_compile(self._runner, Submission.parse(**project.arguments(), inputs=()))
         broken = [graded(spec, failed(Case(Outcome.COMPILE_ERROR))) for spec in specs]
@@ -61,8 +64,10 @@ class InteractiveJudge:
             self._judge,
             accepts=self._interactor.passing_statuses,
             collect=(*FEEDBACK_FILES, OUTPUT_FILE),
+            stop_when=lambda index, each: self._judged(specs[index], each).case.verdict in stop_on,
         )
-        if project.language in ("python", "pypy") and all(did_not_parse(each.program) for each in dialogues):
+        ran = [each.program for each in dialogues if each.program.cpu_seconds]
+        if project.language in ("python", "pypy") and ran and all(map(did_not_parse, ran)):
             return Judgement(
                 project.language, replace(dialogues[0].program, outcome=Outcome.COMPILE_ERROR), broken
             )

@@ -1,7 +1,7 @@
 """Judging a program by what it prints: by comparison with the answer, or by a checker."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -28,27 +28,26 @@ _Prompts = re.Pattern[bytes] | None
 class OutputJudge:
     """Runs a program on each case. The answers stay here, or go to the checker's own sandbox."""
 
-    def __init__(
-        self, backend: Backend, problem: Problem, *, stop_early: bool, ignore_prompts: bool, loopback: bool
-    ) -> None:
+    def __init__(self, backend: Backend, problem: Problem, *, ignore_prompts: bool, loopback: bool) -> None:
         self._backend = backend
         self._problem = problem
-        self._stop_early = stop_early
         self._ignore_prompts = ignore_prompts
         self._loopback = loopback
         self._checker = problem.checker and CompiledChecker(backend, problem.checker)
         # Groups share cases, and the format lets a judge run each once.
-        shares = problem.scoring is not None and not stop_early
+        shares = problem.scoring is not None
         places: dict[object, int] = {}
-        self._inputs: list[Input] = []
+        self._first_cases: list[ProblemCase] = []
         self._places: list[int] = []
         for index, case in enumerate(problem.cases):
             key = (case.input, *case.args) if shares and not case.files else index
             self._places.append(places.setdefault(key, len(places)))
-            if len(places) > len(self._inputs):
-                self._inputs.append(Input(case.input, case.args, case.files))
+            if len(places) > len(self._first_cases):
+                self._first_cases.append(case)
+        self._inputs = [Input(case.input, case.args, case.files) for case in self._first_cases]
 
-    def submit(self, project: Project) -> Future[Judgement]:
+    def submit(self, project: Project, stop_on: Collection[Verdict]) -> Future[Judgement]:
+        """A case with a verdict in `stop_on` spares the later ones."""
         family = family_of(project.entry)
         prompts = prompt_pattern(text for path, text in project.files.items() if family_of(path) == family)
         future = self._backend.submit(
@@ -57,14 +56,14 @@ class OutputJudge:
             limits=self._problem.limits,
             loopback=self._loopback,
             collect=[self._problem.output_file] if self._problem.output_file else [],
-            stop_when=partial(self._fails, prompts) if self._stop_early else None,
+            stop_when=partial(self._stops, prompts, stop_on) if stop_on else None,
         )
         return then(future, partial(self._judge, prompts))
 
-    def _fails(self, prompts: _Prompts, index: int, case: Case) -> bool:
-        if self._checker:
-            return case.outcome != Outcome.OK
-        return self._compared(prompts, self._problem.cases[index], case).case.verdict != Verdict.ACCEPTED
+    def _stops(self, prompts: _Prompts, stop_on: Collection[Verdict], place: int, case: Case) -> bool:
+        if self._checker and case.outcome == Outcome.OK:
+            return False
+        return self._compared(prompts, self._first_cases[place], case).case.verdict in stop_on
 
     def _judge(self, prompts: _Prompts, report: Report) -> Judgement | Future[Judgement]:
         report = with_syntax_errors(report)
