@@ -18,14 +18,15 @@ test-languages: .venv/test
 	BUBBLET_TEST_LARGE_LANGUAGES=1 CI=true $(BIN)/pytest tests/running/test_languages.py
 
 # The tests that lean most on libraries, with each library at the lowest version that we allow.
+# The MCP and Inspect packages are left out, since they demand newer versions of the others.
 test-lowest: build/lowest/ready
 	build/lowest/bin/pytest -n $(JOBS) --dist loadfile $(LOWEST_TESTS)
 
 build/lowest/ready: pyproject.toml
 	$(PYTHON) -m venv --clear build/lowest
 	$(PYTHON) -m tests.lowest >build/lowest/constraints.txt
-	build/lowest/bin/pip install --quiet --constraint build/lowest/constraints.txt --editable '.[all]' \
-		pytest pytest-timeout pytest-xdist hypothesis playwright
+	build/lowest/bin/pip install --quiet --constraint build/lowest/constraints.txt \
+		--editable '.[parquet,pool,lab]' pytest pytest-timeout pytest-xdist hypothesis playwright
 	touch $@
 
 lint: .venv/test .venv/lint

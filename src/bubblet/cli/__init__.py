@@ -18,13 +18,21 @@ _COMMANDS = {
     "languages": ("languages.command", "List the languages and test their toolchains."),
     "grade": ("grade.command", "Grade programs against a problem's cases."),
     "eval": ("eval.command", "Score a model's samples on HumanEval, MBPP, APPS or TACO."),
+    "mcp": ("mcp.command", "Give an assistant a sandbox, over MCP."),
     "serve": ("serve.command", "Accept programs over HTTP."),
     "token": ("token.command", "Make and revoke tokens for the service."),
     "worker": ("worker.command", "Run submissions for a pool of hosts."),
     "lab": ("lab.command", "Keep a language model sealed in, and analyse what it tried."),
     "observe": ("observe.command", "Watch and steer a lab run."),
 }
-_EXTRAS = {"serve": "server", "token": "server", "worker": "pool", "lab": "lab", "observe": "lab"}
+_EXTRAS = {
+    "mcp": "mcp",
+    "serve": "server",
+    "token": "server",
+    "worker": "pool",
+    "lab": "lab",
+    "observe": "lab",
+}
 
 
 class _Failure(click.ClickException):

@@ -11,7 +11,9 @@ from bubblet.model.sandbox.calls import CodeCall
 
 @click.command()
 @click.option("--python", metavar="PATH", help="The interpreter, with its packages. Default: bubblet's own.")
-@click.option("--timeout", type=float, default=50, show_default=True, metavar="SECONDS", help="Time of a call.")
+@click.option(
+    "--timeout", type=float, default=50, show_default=True, metavar="SECONDS", help="Time of a call."
+)
 @click.option("--memory", "memory_bytes", type=size, metavar="SIZE", help="Memory in all. Default: 1G.")
 @click.option("--disk", "disk_bytes", type=size, metavar="SIZE", help="Space for files. Default: 512M.")
 @click.option("--processes", type=int, metavar="N", help="Processes and threads. Default: 256.")
@@ -23,7 +25,9 @@ from bubblet.model.sandbox.calls import CodeCall
     help="Text to return from a call; the middle of a longer one is cut. Default: 20000.",
 )
 @click.option("--profile", metavar="NAME", help="Refuse to run unless this host can hold this profile.")
-def command(python: str | None, timeout: float, characters: int, profile: str | None, **limits: int | None) -> None:
+def command(
+    python: str | None, timeout: float, characters: int, profile: str | None, **limits: int | None
+) -> None:
     """Give an assistant a sandbox, by speaking MCP on standard input and output.
 
     Its tools are run_code, run_command, read_file and write_file. Variables and files last until the client

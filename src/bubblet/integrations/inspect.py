@@ -65,7 +65,11 @@ class BubbletEnvironment(SandboxEnvironment):
     ) -> dict[str, SandboxEnvironment]:
         from bubblet.runner.sandbox import Sandbox
 
-        return {"default": cls(await anyio.to_thread.run_sync(functools.partial(Sandbox, **read_settings(config))))}
+        return {
+            "default": cls(
+                await anyio.to_thread.run_sync(functools.partial(Sandbox, **read_settings(config)))
+            )
+        }
 
     @classmethod
     async def sample_cleanup(
@@ -92,7 +96,9 @@ class BubbletEnvironment(SandboxEnvironment):
     ) -> ExecResult[str]:
         _check_user(user)
         try:
-            case = await self._sandbox.aexec(cmd, stdin=input or b"", cwd=cwd or ".", env=env, timeout=timeout)
+            case = await self._sandbox.aexec(
+                cmd, stdin=input or b"", cwd=cwd or ".", env=env, timeout=timeout
+            )
         except InputError as error:  # a model can write such a command, and should be told so
             return ExecResult(False, 126, "", f"{error}\n")
         except SandboxError as error:
@@ -100,7 +106,8 @@ class BubbletEnvironment(SandboxEnvironment):
         stdout, stderr = (stream.decode(errors="replace") for stream in (case.stdout, case.stderr))
         limits = self._sandbox.limits
         if case.outcome == Outcome.SKIPPED:
-            raise SandboxUnavailableError(f"the sandbox is closed or has spent its {' and '.join(case.limits_hit) or 'time'}")
+            spent = " and ".join(case.limits_hit)
+            raise SandboxUnavailableError(f"the sandbox has spent its {spent}" if spent else "it was closed")
         if case.outcome == Outcome.TIME_LIMIT:
             raise SandboxTimeoutError("the command passed its time limit", stdout + stderr, reason="command")
         if case.outcome == Outcome.OUTPUT_LIMIT:

@@ -47,20 +47,20 @@ def _descriptions(sandbox: Sandbox, timeout_seconds: float) -> dict[str, str]:
     walls = (
         f"Files in the working folder, {workspace}, are kept between calls and shared by all four tools. "
         "There is no network, so nothing can be downloaded or installed, and the user's own files are not "
-        f"here. A call may take {timeout_seconds:g} seconds. The sandbox has {format_size(limits.memory_bytes)} "
-        f"of memory and {format_size(limits.disk_bytes)} for files."
+        f"here. A call may take {timeout_seconds:g} seconds. The sandbox has "
+        f"{format_size(limits.memory_bytes)} of memory and {format_size(limits.disk_bytes)} for files."
     )
     paths = f"A relative path starts at the working folder, {workspace}."
     return {
         "run_code": (
-            f"Run Python {version} code in a sandbox. Variables, functions and imports are kept between calls, "
-            "as in a notebook. Returns what the code printed, the value of its last expression, any traceback, "
-            "and matplotlib figures as images. Top-level await works; ! and % commands do not. "
+            f"Run Python {version} code in a sandbox. Variables, functions and imports are kept between "
+            "calls, as in a notebook. Returns what the code printed, the value of its last expression, any "
+            "traceback, and matplotlib figures as images. Top-level await works; ! and % commands do not. "
             f"{walls} Installed besides the standard library: {listed or 'nothing'}."
         ),
         "run_command": (
-            "Run a shell command in the sandbox, and return its output and exit status. Each call starts a new "
-            "shell in the working folder, so cd and export are not kept. A process started with & keeps "
+            "Run a shell command in the sandbox, and return its output and exit status. Each call starts a "
+            "new shell in the working folder, so cd and export are not kept. A process started with & keeps "
             f"running; send its output to a file to read it later. {walls} "
             f"Programs include: {', '.join(['python', *programs.split()])}."
         ),
@@ -144,7 +144,9 @@ class _Tools:
         body = cut("\n".join(each.removesuffix("\n") for each in sections if each), self._most)
         text = "\n".join(filter(None, [body, *(f"[{note}]" for note in notes if note)]))
         content: list[ContentBlock] = [TextContent(text=text or "[No output.]")] if text or not shown else []
-        content += (ImageContent(data=base64.b64encode(each).decode(), mime_type=_kind_of(each)) for each in shown)
+        content += (
+            ImageContent(data=base64.b64encode(each).decode(), mime_type=_kind_of(each)) for each in shown
+        )
         return CallToolResult(content=content, is_error=failed)
 
 

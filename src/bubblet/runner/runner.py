@@ -59,7 +59,7 @@ class Runner:
         if not (isinstance(self._slots, int) and 1 <= self._slots <= _MOST_SLOTS):
             raise InputError(f"slots must be a whole number from 1 to {_MOST_SLOTS}, not {slots!r}")
         if memory_budget_bytes is None:
-            memory_budget_bytes = int(memory_ceiling_bytes() * _SHARE_OF_MEMORY)
+            memory_budget_bytes = default_budget_bytes()
         try:
             self._budget = Budget(Limits(memory_bytes=memory_budget_bytes).memory_bytes)
         except InputError as error:
@@ -329,6 +329,10 @@ def run(
             collect=collect,
             loopback=loopback,
         )
+
+
+def default_budget_bytes() -> int:
+    return int(memory_ceiling_bytes() * _SHARE_OF_MEMORY)
 
 
 def _result(future: Future[T]) -> T:

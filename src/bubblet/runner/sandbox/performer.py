@@ -85,7 +85,7 @@ class Performer:
         """Leave the job's watch, which kills whatever still runs. An OSError is raised as SandboxError."""
         self._spent_seconds, self._steward = self._cpu_seconds(), None
         self._lose_state()
-        self._job.__exit__(fault and type(fault), fault, None)
+        self._job.__exit__(type(fault) if fault else None, fault, None)
 
     def _run_code(self, call: CodeCall, unwanted: Callable[[], bool]) -> CodeResult:
         cap = self._limits.output_bytes

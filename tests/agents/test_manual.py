@@ -1,0 +1,34 @@
+"""The examples of the page on agents. In CI, those of MCP and Inspect run from an installed wheel."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import ROOT
+
+EXAMPLES = re.findall(r"^```python\n(.*?)^```$", (ROOT / "docs/agents.md").read_text(), re.M | re.S)
+OF_OTHERS = [code for code in EXAMPLES if "import bubblet" not in code]
+
+
+@pytest.mark.parametrize("number", [n for n, code in enumerate(EXAMPLES) if code not in OF_OTHERS])
+def test_an_example_runs(number):
+    exec(EXAMPLES[number], {"__name__": "__main__"})
+
+
+def test_the_mcp_client_and_an_inspect_evaluation_work(tmp_path):
+    scripts = Path(sys.executable).parent
+    if os.environ.get("CI"):  # it downloads packages
+        subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", tmp_path, ROOT], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+        scripts, (wheel,) = tmp_path / "venv/bin", tmp_path.glob("*.whl")
+        pip = [sys.executable, "-m", "pip", "--python", scripts / "python"]
+        subprocess.run([*pip, "install", "-q", "--no-compile", f"{wheel}[mcp,inspect]"], check=True)
+    environment = os.environ | {"PATH": f"{scripts}:{os.environ['PATH']}", "XDG_DATA_HOME": str(tmp_path)}
+
+    assert len(OF_OTHERS) == 2
+    for example in OF_OTHERS:
+        subprocess.run([scripts / "python", "-c", example], cwd=tmp_path, env=environment, check=True)
