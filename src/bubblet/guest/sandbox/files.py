@@ -24,11 +24,14 @@ def send_file(path: bytes, most_bytes: int) -> None:
         os.close(fd)
 
 
-def receive_file(path: bytes, size: int) -> None:
-    """Take all `size` bytes from the supervisor, whether or not they can be written."""
+def receive_file(path: bytes, size: int, quota: int | None) -> None:
+    """Take all `size` bytes from the supervisor, whether or not they can be written.
+
+    `quota` is the workspace's size, where its file system does not know that.
+    """
     pieces = (min(size - start, wire.CHUNK_BYTES) for start in range(0, size, wire.CHUNK_BYTES))
     try:
-        fd = _open_with_room(path, size)
+        fd = _open_with_room(path, size, quota)
         try:
             for piece in pieces:
                 wire.write_all(fd, wire.read_exactly(wire.REQUESTS, piece))
@@ -40,8 +43,8 @@ def receive_file(path: bytes, size: int) -> None:
             wire.read_exactly(wire.REQUESTS, piece)
 
 
-def _open_with_room(path: bytes, size: int) -> int:
-    """Reserve the space first, so that a write that cannot fit leaves the old content."""
+def _open_with_room(path: bytes, size: int, quota: int | None) -> int:
+    """Make sure of the space first, so that a write that cannot fit leaves the old content."""
     if (folder := os.path.dirname(path)) and not os.path.lexists(folder):
         os.makedirs(folder, exist_ok=True)
     existed = os.path.lexists(path)
@@ -49,7 +52,10 @@ def _open_with_room(path: bytes, size: int) -> int:
     try:
         if (old_size := _size(fd)) < size:
             try:
-                os.posix_fallocate(fd, 0, size)
+                if quota is None:
+                    os.posix_fallocate(fd, 0, size)
+                elif _is_in_workspace(path) and _used_bytes(but=os.fstat(fd).st_ino) + _whole(size) > quota:
+                    raise OSError(errno.ENOSPC, "past the quota")
             except OSError:
                 os.ftruncate(fd, old_size) if existed else os.unlink(path)
                 raise
@@ -57,6 +63,28 @@ def _open_with_room(path: bytes, size: int) -> int:
         os.close(fd)
         raise
     return fd
+
+
+def _is_in_workspace(path: bytes) -> bool:
+    return os.path.realpath(path).startswith(os.getcwdb() + b"/")
+
+
+def _used_bytes(but: int) -> int:
+    """What the workspace's files take, but for one inode."""
+    sizes = {}
+    for folder, _, names in os.walk("."):
+        for name in names:
+            try:
+                status = os.lstat(f"{folder}/{name}")
+            except OSError:  # it has just been removed
+                continue
+            sizes[status.st_ino] = status.st_blocks * 512 * (status.st_ino != but)
+    return sum(sizes.values())
+
+
+def _whole(size: int) -> int:
+    block = os.statvfs(".").f_frsize
+    return -(-size // block) * block
 
 
 def _size(fd: int) -> int:

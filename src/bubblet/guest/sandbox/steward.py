@@ -92,8 +92,8 @@ class _Steward:
         files.send_file(path, most_bytes)
         _tell(wire.RETURNED)
 
-    def write_file(self, path: bytes, size: int) -> None:
-        files.receive_file(path, size)
+    def write_file(self, path: bytes, size: int, quota: int | None) -> None:
+        files.receive_file(path, size, quota)
         _tell(wire.RETURNED)
 
     def signal(self, number: int, pids: list[int]) -> None:

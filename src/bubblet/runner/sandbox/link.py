@@ -12,6 +12,7 @@ from bubblet.guest.sandbox import wire
 from bubblet.runner.pipes import close_end, open_pipe
 
 _OUTPUTS = (wire.STDOUT, wire.STDERR, wire.RESULTS)
+_MUCH_BYTES = 32 << 10
 _PLAIN_MARSHAL = 2  # which every Python reads
 _ENDINGS = {wire.RETURNED: range(1), wire.EXITED: range(-64, 256), wire.FAILED: range(1, 256)}
 
@@ -24,6 +25,7 @@ class Link:
         self._ours: dict[int, int] = {}
         self.theirs: list[int] = []  # kept open too, so that a pipe's closing never wakes or signals us
         self._outbox: deque[memoryview] = deque()
+        self.held_up = False  # set whenever a full pipe may have made the other side wait for us
         self.steward = 0  # its pid, once it is ready
         self.begin({})
         for place in (wire.REQUESTS, wire.STATUS, *_OUTPUTS):
@@ -59,7 +61,7 @@ class Link:
         self._on_writable(select.POLLOUT)
 
     def _on_writable(self, _: int) -> None:
-        fd = self._ours[wire.REQUESTS]
+        fd, self.held_up = self._ours[wire.REQUESTS], True
         try:
             while self._outbox:
                 self._outbox[0] = self._outbox[0][os.write(fd, self._outbox[0]) :]
@@ -73,6 +75,7 @@ class Link:
 
     def _on_output(self, place: int, _: int) -> None:
         chunk = self._read(place, wire.CHUNK_BYTES)
+        self.held_up |= len(chunk) >= _MUCH_BYTES
         if len(self.received[place]) + len(chunk) > self._room[place]:
             self._breach()
         else:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
+from bubblet.engine.policy import profiles
 from bubblet.engine.supervise.box import Box
 from bubblet.engine.supervise.process import End
 from bubblet.engine.supervise.watch import Watch
@@ -55,11 +56,13 @@ class Performer:
             case ReadCall(path, most):
                 ample = min(max(self._limits.disk_bytes, self._limits.output_bytes), LARGEST_CONTENT_BYTES)
                 most = ample if most is None else most
-                return self._use_file("read_file", path, most, {wire.STDOUT: most}, b"", unwanted)
+                return self._use_file("read_file", path, (most,), {wire.STDOUT: most})
             case WriteCall(path, content):
                 if len(content) > self._limits.disk_bytes:
                     raise RefusedError(_os_error(errno.ENOSPC, path))
-                self._use_file("write_file", path, len(content), {}, content, unwanted)
+                is_mount = self._workspace.engine.policy.profile.scratch is profiles.TMPFS
+                quota = None if is_mount else self._limits.disk_bytes
+                self._use_file("write_file", path, (len(content), quota), {}, content)
                 return None
 
     def acknowledge_loss(self) -> None:
@@ -182,10 +185,9 @@ class Performer:
         self,
         method: str,
         path: str,
-        size: int,
+        sizes: tuple[int | None, ...],
         room: Mapping[int, int],
-        content: bytes,
-        unwanted: Callable[[], bool],
+        content: bytes = b"",
     ) -> bytes:
         """Make a request about a file. If the job ends under it, which others can cause, try a new one."""
         for _ in range(2):
@@ -194,13 +196,13 @@ class Performer:
             def stop_for() -> str | None:
                 return "wall_seconds" if steward.own_seconds() > _FILE_SECONDS else None  # noqa: B023
 
-            answer = steward.call((method, _encode(path), size), room, stop_for, content)
+            answer = steward.call((method, _encode(path), *sizes), room, stop_for, content)
             if answer.ending and answer.ending[0] == wire.FAILED:
                 raise RefusedError(_os_error(answer.ending[1], path))
             if answer.ending:
                 return answer.received[wire.STDOUT]
             end = self.end_job()
-            if unwanted():
+            if self.closing:
                 break
         hit = end.limits_hit if end else frozenset()
         number = errno.ENOMEM if "memory_bytes" in hit else errno.ENOSPC if "disk_bytes" in hit else errno.EIO

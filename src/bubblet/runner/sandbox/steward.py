@@ -207,6 +207,9 @@ class Steward:
     def _run(self, until: Callable[[], bool], tick_seconds: float | None = None) -> None:
         def steer() -> bool:
             self._steer()
+            if self._link.held_up:  # time in which we were the slow side is not charged to the call
+                self._link.held_up = False
+                self.process.clock.note(time.monotonic(), idle=False, paused=self.paused)
             self.process.paused = self._resting or (self.paused and self._link.steward > 0)
             return until()
 
