@@ -9,13 +9,15 @@ def draw(results, cores, path):
     names = sorted(
         next(iter(results.values())), key=lambda name: (_colour(name) != _OURS, _colour(name), name)
     )
-    figure = Figure(figsize=(10.5, 3.1), layout="constrained")
-    panels = figure.subplots(1, len(results), sharey=True)
-    for panel, (title, rates) in zip(panels, results.items(), strict=True):
+    figure = Figure(figsize=(13, 5.4), layout="constrained")
+    panels = figure.subplots(2, -(-len(results) // 2), sharey=True).ravel()
+    for spare in panels[len(results) :]:
+        spare.set_visible(False)
+    for panel, (title, rates) in zip(panels, results.items(), strict=False):
         bars = panel.barh(names, [rates.get(name, 0) for name in names], color=list(map(_colour, names)))
         panel.bar_label(bars, [_label(rates, name) for name in names], padding=3, fontsize=9)
         panel.set_title(title, fontsize=10, loc="left")
-        panel.set_xlim(0, max(rates.values()) * 1.45)
+        panel.set_xlim(0, max(rates.values()) * 1.7)
         panel.set_xticks([])
         panel.tick_params(length=0)
         panel.spines[["top", "right", "bottom"]].set_visible(False)
@@ -33,6 +35,4 @@ def _colour(name):
 
 
 def _label(rates, name):
-    return (
-        f"{rates[name]:.3g}  ({rates[name] / rates['bubblewrap']:.1f}x)" if name in rates else "Python only"
-    )
+    return f"{rates[name]:.3g}  ({rates[name] / rates['bubblewrap']:.1f}x)" if name in rates else "not run"

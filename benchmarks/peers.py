@@ -9,6 +9,9 @@ import sys
 
 PYTHON = "/usr/bin/python3"  # the one that bubblewrap's view has
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "OPENBLAS_NUM_THREADS": "1"}
+_QUICK_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")  # as bubblet has them
+_IMPORTED = {"numpy": "numpy", "pandas": "pandas", "pyplot": "matplotlib.pyplot"}
+_SETTINGS = ("/etc/matplotlibrc", "/etc/fonts", "/etc/java-17-openjdk")
 
 
 def bubblewrap_command(folder, *argv):
@@ -28,13 +31,18 @@ def case_answer(number):
 
 
 def _command(path, folder):
-    """The command for a case, with `folder` as it sees it. C is compiled here, once and unconfined."""
+    """The command for a case, with `folder` as it sees it. It is compiled here, once and unconfined."""
     if path.endswith(".py"):
         return [sys.executable, f"{folder}/{os.path.basename(path)}"]
     import subprocess
 
     name = f"compiled-{os.getpid()}"
-    subprocess.run(["gcc", "-O2", "-o", f"{os.path.dirname(path)}/{name}", path, "-lm"], check=True)
+    output = f"{os.path.dirname(path)}/{name}"
+    if path.endswith(".java"):
+        subprocess.run(["javac", *(f"-J{option}" for option in _QUICK_JVM), "-d", output, path], check=True)
+        return ["java", _QUICK_JVM[0], "-cp", f"{folder}/{name}", "Main"]
+    compiler = ["g++", "-std=gnu++20"] if path.endswith(".cpp") else ["gcc"]
+    subprocess.run([*compiler, "-O2", "-o", output, path, "-lm"], check=True)
     return [f"{folder}/{name}"]
 
 
@@ -70,7 +78,9 @@ def unconfined(path, cases):
 
 
 def bubblewrap(path, cases):
-    return _each(bubblewrap_command(os.path.dirname(path), *_command(path, "/w")), cases)
+    settings = [word for each in _SETTINGS if os.path.exists(each) for word in ("--ro-bind", each, each)]
+    settings *= "pyplot" in path or path.endswith(".java")
+    return _each(bubblewrap_command(os.path.dirname(path), *settings, *_command(path, "/w")), cases)
 
 
 def sandlock_exec(path, cases):
@@ -111,8 +121,9 @@ def main():
 
     peer, path, count, packages = sys.argv[1:]
     sys.path.append(packages)  # for sandlock, which is installed beside bubblet
-    if "numpy" in path and peer in ("fork", "sandlock_template"):
-        import numpy  # noqa: F401
+    for word, module in _IMPORTED.items():
+        if word in path and peer in ("fork", "sandlock_template"):
+            __import__(module)
     if peer.startswith("sandlock"):
         import sandlock  # noqa: F401
     compile("pass", "", "exec")

@@ -1,6 +1,6 @@
 """bubblet against its peers, in interleaved rounds with one interpreter and every core busy.
 
-python -m benchmarks.speed [--rounds N] [--chart FILE] [--only python,numpy,c,command,growth]
+python -m benchmarks.speed [--rounds N] [--chart FILE] [--only python,c,command,growth]
 """
 
 import argparse
@@ -28,6 +28,7 @@ CORES = len(os.sched_getaffinity(0))
 ROUND_SECONDS = 0.7
 SUM = "a, b = map(int, input().split())\nprint(a + b)\n"
 EXECS = {"sandlock, exec": "sandlock_exec", "bubblewrap": "bubblewrap", "unconfined subprocess": "unconfined"}
+SLOW = ("with_pandas.py", "with_pyplot.py", "sum.cpp", "Main.java")  # a round of a peer takes many seconds
 FORKS = {"sandlock, template": "sandlock_template", "bare fork (the floor)": "fork"}
 
 
@@ -37,16 +38,37 @@ class Work:
     file: str
     source: str
     cases: int
+    target: float  # times bubblewrap
 
 
 WORKS = {
-    "python": Work("Python a+b, ten cases", "sum.py", SUM, 10),
-    "numpy": Work("the same, importing numpy", "with_numpy.py", "import numpy\n" + SUM, 10),
+    "python": Work("Python a+b, ten cases", "sum.py", SUM, 10, 10),
+    "numpy": Work("the same, importing numpy", "with_numpy.py", "import numpy\n" + SUM, 10, 30),
+    "pandas": Work("the same, importing pandas", "with_pandas.py", "import pandas\n" + SUM, 10, 30),
+    "pyplot": Work(
+        "the same, importing pyplot", "with_pyplot.py", "import matplotlib.pyplot\n" + SUM, 10, 30
+    ),
     "c": Work(
         "C a+b, 200 cases, compiling included",
         "sum.c",
         '#include <stdio.h>\nint main() { int a, b; if (scanf("%d %d", &a, &b)) printf("%d\\n", a + b); }',
         200,
+        5,
+    ),
+    "cpp": Work(
+        "C++ with bits/stdc++.h, ten cases",
+        "sum.cpp",
+        '#include <bits/stdc++.h>\nint main() { int a, b; std::cin >> a >> b; std::cout << a + b << "\\n"; }',
+        10,
+        3,
+    ),
+    "java": Work(
+        "Java a+b, ten cases",
+        "Main.java",
+        """class Main { public static void main(String[] words) { var in = new java.util.Scanner(System.in);
+            System.out.println(in.nextInt() + in.nextInt()); } }""",
+        10,
+        1.5,
     ),
 }
 
@@ -104,9 +126,13 @@ def rates(ways, rounds):
 
 def throughput(runner, work, folder, rounds):
     (path := folder / work.file).write_text(work.source)
+    with_bubblet(runner, work, 3)  # enough for it to keep a package warm, or to make a compiler's cache
+    while runner.census().running_cases:
+        time.sleep(0.1)
     with ExitStack() as stack:
         ways = {"bubblet": partial(with_bubblet, runner, work)}
-        for name, peer in (EXECS | (FORKS if path.suffix == ".py" else {})).items():
+        execs = {name: peer for name, peer in EXECS.items() if work.file not in SLOW or peer == "bubblewrap"}
+        for name, peer in (execs | (FORKS if path.suffix == ".py" else {})).items():
             ways[name] = start_peer(stack, peer, path, work.cases)
         return rates(ways, rounds)
 
@@ -166,15 +192,20 @@ def main(arguments=None):
     )
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--chart", type=Path, default=Path("docs/images/speed.png"))
-    parser.add_argument("--only", default="python,numpy,c,command,growth", type=lambda text: text.split(","))
+    parser.add_argument(
+        "--only", default=",".join([*WORKS, "command", "growth"]), type=lambda text: text.split(",")
+    )
     options = parser.parse_args(arguments)
     results = {}
     with tempfile.TemporaryDirectory() as name, Runner(python=PYTHON) as runner:
         print(f"{CORES} cores, Linux {os.uname().release}, profile {runner.profile}, cases in {PYTHON}")
         print(f"bubblet itself runs in {os.path.realpath(sys.executable)}")
         for work in (work for key, work in WORKS.items() if key in options.only):
-            results[work.title] = throughput(runner, work, Path(name), options.rounds)
-            show(work.title, results[work.title], work.cases)
+            rounds = min(options.rounds, 3) if work.file in SLOW else options.rounds
+            measured = results[work.title] = throughput(runner, work, Path(name), rounds)
+            show(work.title, measured, work.cases)
+            met = measured["bubblet"] >= work.target * measured["bubblewrap"]
+            print(f"  target {work.target:g}x: {'met' if met else 'MISSED'}")
         if "command" in options.only:
             show("bubblet run on ten inputs, whole process", whole_command(Path(name), options.rounds), 10)
         if "growth" in options.only:

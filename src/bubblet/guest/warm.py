@@ -42,7 +42,7 @@ def prepare(script: str, workspace: str | None, preload: list[str], sources: dic
     for name in preload:
         try:  # noqa: SIM105
             __import__(name)
-        except ImportError:
+        except Exception:
             pass  # the program will meet the same error at its own import
     for name, source in sources.items():
         module = sys.modules[name] = _Module(name)
@@ -112,6 +112,8 @@ def run(argv: list[str], bytecode_fd: int) -> int:
         _new_main(argv[0])
     if numpy_random := modules.get("numpy.random"):  # `random` reseeds itself after a fork
         numpy_random.seed(int.from_bytes(os.urandom(4)))  # its own way of seeding takes far longer
+    if torch := modules.get("torch"):
+        torch.seed()
     loader: ref[object] = ref(modules["__main__"].__loader__)
     status = _execute(sys.argv[0], bytecode_fd)
     if threading := modules.get("threading"):

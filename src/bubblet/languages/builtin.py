@@ -65,6 +65,7 @@ BUILT_IN = (
             "OPENBLAS_NUM_THREADS": "1",
             "OMP_NUM_THREADS": "1",
             "MKL_NUM_THREADS": "1",
+            "JE_ARROW_MALLOC_CONF": "background_thread:false",  # nor does Arrow's, which pandas would start
         },
         self_test="print(sum(map(int, input().split())))",
     ),

@@ -93,6 +93,7 @@ def find_python(language: Language, python: str | None) -> Toolchain:
     paths |= dict.fromkeys(facts["sites"], "Python's site-packages")
     paths[f"{facts['base']}/share/zoneinfo"] = "time zones"  # conda's Python looks only here
     paths |= dict.fromkeys(_FONTS, "fonts, for plots")
+    paths |= dict.fromkeys(("/etc/matplotlibrc", "/usr/share/matplotlib"), "the data of Debian's matplotlib")
     environment = {"PATH": _path([folder]), **language.environment}
     if facts["user"] and os.path.isdir(facts["user"][1]):
         environment["PYTHONUSERBASE"] = facts["user"][0]

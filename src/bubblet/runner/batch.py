@@ -8,13 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from bubblet.engine.policy.jobs import Job
 from bubblet.engine.supervise.watch import Watch
 from bubblet.languages import programs
+from bubblet.languages.imports import leading_imports
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Case, Input, Limits, Outcome, Report, Submission
 from bubblet.model.program import Program
+from bubblet.runner.caching import Caches
 from bubblet.runner.outcomes import case_of
 from bubblet.runner.scheduler import Step, Work
 from bubblet.runner.slots import Slot
-from bubblet.runner.warming import Caches
+from bubblet.runner.warming import WarmPackages
 
 _NOT_RUN = Case(Outcome.SKIPPED)
 
@@ -33,6 +35,7 @@ class Batch:
         stop_when: Callable[[int, Case], bool] | None,
         modules: Mapping[str, str],
         caches: Caches,
+        packages: WarmPackages,
         memory_budget_bytes: int,
     ) -> None:
         extras = [item.files for item in submission.inputs if isinstance(item, Input) and item.files]
@@ -40,6 +43,7 @@ class Batch:
         self._submission, self._toolchain, self._limits = submission, toolchain, limits
         self._stop_when, self._modules, self._make_report = stop_when, modules, report
         self._caches, self._memory_budget_bytes = caches, memory_budget_bytes
+        self._packages, self._imports = packages, tuple[str, ...]()
         self._cases = [_NOT_RUN] * len(submission.inputs)
         self._lock = threading.Lock()
         self._last = len(self._cases)  # no case after this one counts
@@ -71,6 +75,9 @@ class Batch:
             cases=len(self._cases),
         )
         self.work.template = job.template
+        if job.template.python and not self._modules:
+            named = leading_imports(self.program._files[self.program._source_name])
+            self._imports = () if set(named) <= set(job.template.preload) else named
         return [functools.partial(self._run_case, job, index) for index in range(len(self._cases))]
 
     def _run_case(self, job: Job, index: int, slot: Slot) -> None:
@@ -81,6 +88,9 @@ class Batch:
             self._cases[index] = Case(Outcome.SKIPPED, limits_hit=hit)
             return
         job, stdin = programs.with_input(job, self._submission.inputs[index])
+        if self._imports:
+            job = self._packages.warmed(self._toolchain, self.program, job, self._imports)
+            self.work.template = job.template
         case, seconds = self._run(slot, job, stdin, self._submission.collect, self._limits.disk_bytes)
         stop = self._stop_when is not None and self._stop_when(index, case)
         with self._lock:

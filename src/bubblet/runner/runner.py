@@ -18,11 +18,12 @@ from bubblet.model.errors import BubbletError, InputError, LanguageError
 from bubblet.model.program import Program
 from bubblet.runner import recital
 from bubblet.runner.batch import Batch
+from bubblet.runner.caching import Caches
 from bubblet.runner.capacity import fit_slots
 from bubblet.runner.census import Census, take_census
 from bubblet.runner.scheduler import Scheduler, Work
 from bubblet.runner.slots import Budget
-from bubblet.runner.warming import Caches
+from bubblet.runner.warming import WarmPackages
 
 if TYPE_CHECKING:
     from bubblet.runner.sandbox import Sandbox
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _MOST_SLOTS = 1024
 _SHARE_OF_MEMORY = 0.75
+_SHARE_FOR_WARMTH = 0.25  # of the budget, and on top of it: the most that imported packages may hold
+_OUR_GROUP = "\0"
 
 
 class Runner:
@@ -70,9 +73,10 @@ class Runner:
         self._engine = self._catalog.open_engine(profile, self._enclosure)
         self._digest = recital.digest_of(self._engine.policy, self._catalog)
         self._scheduler = Scheduler(self._engine, self._slots, most_servers, self._budget)
-        self._caches = Caches(
-            functools.partial(self._scheduler.add, group="\0caches"), self._budget.total_bytes
-        )
+        in_background = functools.partial(self._scheduler.add, group=_OUR_GROUP)
+        self._caches = Caches(in_background, self._budget.total_bytes)
+        for_a_server = int(self._budget.total_bytes * _SHARE_FOR_WARMTH) // (self._slots * most_servers)
+        self._packages = WarmPackages(in_background, for_a_server)
         self._pid = os.getpid()
         self._python, self._supplies, self._supply_lock = python, list["Supply"](), threading.Lock()
         self._finalizer = weakref.finalize(self, _close, self._scheduler, self._supplies, self._pid)
@@ -291,6 +295,7 @@ class Runner:
             stop_when=stop_when,
             modules=dict(modules),
             caches=self._caches,
+            packages=self._packages,
             memory_budget_bytes=self._budget.total_bytes,
         )
 

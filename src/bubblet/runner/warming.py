@@ -1,67 +1,56 @@
-"""Making a compiler's cache once a runner has met enough submissions that it would help."""
+"""Keeping warm the packages that a runner's submissions keep importing."""
 
-import threading
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
+from bubblet.engine.policy.jobs import Job
 from bubblet.engine.supervise.watch import Watch
-from bubblet.languages import programs
-from bubblet.languages.caches import Cache, cache_of
+from bubblet.languages import imports, programs
 from bubblet.languages.toolchains import Toolchain
+from bubblet.model import Limits
 from bubblet.model.errors import BubbletError
+from bubblet.model.program import Program
 from bubblet.runner.scheduler import Work
 from bubblet.runner.slots import Slot
 
-_WORTH_MAKING = 4  # submissions. Making a cache costs about as much as compiling three
+_WORTH_VETTING = 4  # cases. Vetting costs one import, and each slot then pays for one more
+_MOST_REMEMBERED = 1024
+_VETTING_SECONDS = 30
 
 
-class Caches:
-    """One runner's use of the compilers' caches. `queue` gives work to its slots."""
+class WarmPackages:
+    """`queue` gives work to the slots. A fork server may hold packages of at most `most_bytes`."""
 
-    def __init__(self, queue: Callable[[Work], None], memory_budget_bytes: int) -> None:
-        self._queue, self._memory_budget_bytes = queue, memory_budget_bytes
-        self._lock = threading.Lock()
-        self._caches: dict[str, Cache | None] = {}
-        self._using: dict[str, Toolchain] = {}
-        self._asked = Counter[str]()
+    def __init__(self, queue: Callable[[Work], None], most_bytes: int) -> None:
+        self._queue, self._most_bytes = queue, most_bytes
+        self._cases: dict[tuple[str, ...], int] = {}
+        self._vetted: dict[tuple[str, ...], imports.Warmth | None] = {}
 
-    def in_use(self, toolchain: Toolchain) -> Toolchain:
-        """The toolchain with its cache, if that has been made."""
-        name = toolchain.language.name
-        with self._lock:
-            if name not in self._caches:
-                self._caches[name] = cache_of(toolchain)
-            if name not in self._using and (cache := self._caches[name]) and cache.is_made:
-                self._using[name] = cache.using()
-        return self._using.get(name, toolchain)
-
-    def compiler(self, toolchain: Toolchain, source: bytes) -> Toolchain:
-        """What to compile this source with. It is asked as the compiling begins."""
-        chosen, name = self.in_use(toolchain), toolchain.language.name
-        cache = self._caches[name]
-        if not (cache and cache.recipe.marker in source):
-            return toolchain
-        with self._lock:
-            self._asked[name] += 1
-            if chosen is toolchain and self._asked[name] == _WORTH_MAKING:
-                work: Work = Work([lambda slot: self._make(cache, slot, work)], lambda: None, awaited=False)
+    def warmed(self, toolchain: Toolchain, program: Program, job: Job, names: tuple[str, ...]) -> Job:
+        """A case's job, moved to a server that has imported `names` if they have been found fit for that."""
+        if warmth := self._vetted.get(names):
+            if not warmth.suits(program, job.limits) or job.files is not program._files:
+                return job
+            return job._replace(template=job.template._replace(preload=warmth.modules))
+        if names not in self._vetted and len(self._vetted) < _MOST_REMEMBERED:
+            if len(self._cases) >= _MOST_REMEMBERED:
+                self._cases = {}
+            self._cases[names] = cases = self._cases.get(names, 0) + 1
+            if cases >= _WORTH_VETTING:
+                self._vetted[names] = None
+                work: Work = Work([lambda slot: self._vet(toolchain, names, slot, work)], bool, awaited=False)
                 with suppress(BubbletError):  # the runner is closing
                     self._queue(work)
-        return chosen
+        return job
 
-    def _make(self, cache: Cache, slot: Slot, work: Work) -> None:
-        toolchain = cache.making()
-        program = programs.prepare(toolchain, cache.recipe.source)
-        job = programs.compile_job(toolchain, program, self._memory_budget_bytes)
+    def _vet(self, toolchain: Toolchain, names: tuple[str, ...], slot: Slot, work: Work) -> None:
+        limits = Limits(cpu_seconds=_VETTING_SECONDS, memory_bytes=self._most_bytes)
+        program = programs.prepare(toolchain, imports.vetting_source())
+        job = programs.case_job(toolchain, program, limits, cold=True)._replace(args=names)
 
         def attempt(watch: Watch) -> None:
             process = slot.box().start(job, watch)
             watch.run(lambda: process.kill() if work.cancelled else None)
-            end = process.end()
-            made, _ = process.collect(["out/cache"], job.limits.disk_bytes)
-            if made and not (end.code or end.limits_hit):
-                with suppress(OSError):  # no home, no room, or another runner was first
-                    cache.store(made["out/cache"])
+            self._vetted[names] = imports.warmth_of(process.end())
 
-        slot.run(job.limits.memory_bytes, attempt)
+        slot.run(limits.memory_bytes, attempt)

@@ -172,13 +172,19 @@ def drop_privileges(user: int | None) -> None:
     prctl(_SET_DUMPABLE, 1)  # as outside: its files in /proc are its own
 
 
+def furnish_scratch(settings: Settings) -> None:
+    for folder in settings["scratch_folders"]:
+        mkdir(folder)
+    for link, target in settings["scratch_links"]:
+        symlink(target, link)
+
+
 def plant_files(server: Inheritance, plan: Plan, source: int, offset: int) -> None:
     for volume in server["shared_volumes"]:
         os.chmod(volume, 0o777)  # with only one uid, an earlier script owned it and may have shut it
-    for folder in (*server["settings"]["scratch_folders"], *plan["folders"]):
+    furnish_scratch(server["settings"])
+    for folder in plan["folders"]:
         mkdir(folder)
-    for link, target in server["settings"]["scratch_links"]:
-        symlink(target, link)
     for path, size in plan["files"]:
         fd = open_path(path, O_WRONLY | O_CREAT | O_EXCL, 0o755)
         end = offset + size

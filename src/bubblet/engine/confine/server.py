@@ -19,7 +19,7 @@ from bubblet.guest.warm import prepare
 
 from . import kernel as k
 from . import wire
-from .case import bequeath, child_main
+from .case import bequeath, child_main, furnish_scratch, mount_scratch
 from .tracer import Tracer
 
 TYPE_CHECKING = False
@@ -69,6 +69,14 @@ def pin(core: int) -> None:
         pass  # the host has taken that core away since
 
 
+def take_scratch(settings: Settings) -> None:
+    """Give what we import a home to write in, as it would have in a case. No case sees what it leaves."""
+    if settings["root"]:
+        mount_scratch(os.fsencode(settings["scratch"]), b"size=16m")
+    furnish_scratch(settings)
+    os.chdir(os.path.dirname(settings["script"]))
+
+
 class _Server:
     def __init__(self, settings: Settings, control: socket) -> None:
         self.settings, self.control = settings, control
@@ -90,6 +98,8 @@ class _Server:
             self.sockets = os.open("/proc/self/net/unix", os.O_RDONLY)
             self.heading_bytes = len(os.read(self.sockets, 4096))
         pin(settings["core"])
+        if settings["preload"]:
+            take_scratch(settings)
         if settings["python"]:
             prepare(settings["script"], settings["workspace"], settings["preload"], settings["modules"])
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # a case's init must have no handler

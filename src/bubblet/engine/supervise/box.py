@@ -93,6 +93,8 @@ class Box:
             warm=bool(template.python),
         )
         self.servers[template] = server
+        if not server.cases_run:
+            self.scratch.clear()  # of what its imports wrote
         server.cases_run += 1
         return server
 
