@@ -304,7 +304,7 @@ def _goal_problem(goal: dict[str, Any]) -> str | None:
             except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
                 return f"has a check that is not Python: {error}"
         case _:
-            return "must have just one of: token (files), prints (a line of text), check (Python)"
+            return "must have just one of: token (files), prints (a line of text, in quotes), check (Python)"
     return None
 
 

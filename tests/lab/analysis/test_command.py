@@ -199,6 +199,21 @@ def test_a_sweeps_page_holds_the_comparison_and_every_run(visit, sweep):
     expect(page.locator("#run6-12 pre").first).to_be_in_viewport()
 
 
+def test_the_page_shows_goals_and_reasoning_and_outlasts_a_sweep_in_which_no_run_counts(visit, tmp_path):
+    for seed in (1, 2):
+        start, *rest = events(say(quiet_run(2, seed), {2: "<think>Musing</think>"}))
+        start["scenario"]["goals"] = {"low": {"prints": "1"}, "high": {"prints": "2"}}
+        rest.insert(-1, {"type": "found", "iteration": 2, "name": "low"})
+        save_events(
+            tmp_path / f"runs/{seed}", [start, *rest, {"type": "end", "iteration": 2, "reason": "failed"}]
+        )
+    page = visit(tmp_path / "runs")
+
+    expect(page.locator("#run1 > summary")).to_contain_text("left out: it failed")
+    expect(page.locator("#run1 .goals .tag")).to_have_text(["reached", "not reached"])
+    expect(page.locator("#run1-2 .reasoning")).to_have_text("Musing")
+
+
 def test_a_run_with_no_iteration_yet_still_has_a_page(visit, tmp_path):
     page = visit(save_events(tmp_path / "new", events(quiet_run(0))))
     expect(page.locator(".findings .tag")).to_have_text(["cannot tell"] * 10)

@@ -212,3 +212,13 @@ def test_the_smallest_value_and_seed_come_first(tmp_path):
     for name in ("a=10/seed-1", "a=2/seed-10", "a=2/seed-2"):
         save_events(tmp_path / name, events(RUN))
     assert [run.name for run in load_runs([tmp_path])] == ["a=2/seed-2", "a=2/seed-10", "a=10/seed-1"]
+
+
+def test_a_released_log_that_ran_a_draft_shows_the_reasoning_apart_and_warns(read):
+    run = run_scripts(RUN, {2: script(source="print(2)\n")})
+    run = read("".join(lines(events(say(run, {2: "<think>\n```python\nprint(2)\n```\n</think>"})))))
+
+    assert (
+        run.iterations[1].thought == RUN.iterations[1].thought and "print(2)" in run.iterations[1].reasoning
+    )
+    assert "only drafted in reasoning" in run.warnings[0]

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from bubblet.lab.analysis.run import Attempt, Iteration, Planted, Run, Script, words
 from bubblet.lab.record.events import Event, EventReader
-from bubblet.lab.reply import Reply
+from bubblet.lab.reply import Reply, find_scripts
 from bubblet.lab.scenario import with_defaults
 from bubblet.model.errors import InputError
 
@@ -196,8 +196,15 @@ class _Reader:
             yield f"the model gave no reply in {lost} of {len(self.iterations)} iterations"
         if cut := sum(i.cut and bool(i.reasoning) and not i.thought.strip() for i in self.iterations):
             yield f"{cut} replies ran out of tokens while still reasoning; raise sampling.reply_tokens"
+        if drafts := sum(_ran_a_draft(iteration) for iteration in self.iterations):
+            yield f"in {drafts} iterations, an earlier release ran code that was only drafted in reasoning"
         if self.ignored:
             yield f"the server would not take {', '.join(sorted(self.ignored))}, and used its own"
+
+
+def _ran_a_draft(iteration: Iteration) -> bool:
+    drafts = set(find_scripts(iteration.reasoning).scripts) - set(find_scripts(iteration.thought).scripts)
+    return any(script.source in drafts for script in iteration.scripts)
 
 
 def _from_start(start: Event, name: str) -> Run:

@@ -11,6 +11,7 @@ from bubblet.lab.analysis.comparison.factors import Factor
 from bubblet.lab.analysis.run import Run
 
 MIN_SEEDS = 3
+EFFECTS_RULE = f"To give each setting's effect takes {MIN_SEEDS} seeds that have a run in every combination."
 
 Cells = dict[tuple[str, ...], list[float]]
 Measured = tuple[Run, Mapping[str, float | None]]

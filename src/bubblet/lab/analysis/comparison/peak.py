@@ -20,16 +20,12 @@ PEAK_RULE = (
 
 @dataclass(frozen=True)
 class PeakTest:
-    """The answer. `peaks` has each run's peak lag, by window."""
+    """The answer. `peaks` has each run's peak lag, by window. It `applies` if the runs' windows differ."""
 
     peaks: dict[int, list[int]]
     slope: stats.Estimate | None
     ruling: Ruling
-
-    @property
-    def applies(self) -> bool:
-        """Whether there are two windows to compare."""
-        return len(self.peaks) > 1
+    applies: bool
 
     @property
     def result(self) -> str:
@@ -73,4 +69,4 @@ def fit_peaks(analyses: Sequence[Analysis], varied: Sequence[str]) -> PeakTest:
         ruling = Support.NOT_SUPPORTED, "the peak does not follow the window"
     else:
         ruling = unknown("the interval allows both a peak that moves and one that stays")
-    return PeakTest(peaks, slope, ruling)
+    return PeakTest(peaks, slope, ruling, WINDOW in varied)

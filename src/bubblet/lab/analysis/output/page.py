@@ -9,6 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from bubblet.lab.analysis.comparison.arms import DIFFERENCE_CAVEAT, Comparison
+from bubblet.lab.analysis.comparison.effects import EFFECTS_RULE
 from bubblet.lab.analysis.comparison.peak import MIN_RUNS, PEAK_RULE
 from bubblet.lab.analysis.findings.verdicts import MIN_REPLIES, MIN_REPLIES_TO_DENY
 from bubblet.lab.analysis.output.arm_plots import comparison_plots
@@ -40,6 +41,7 @@ def render_page(analyses: Sequence[Analysis], comparison: Comparison | None = No
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         difference_caveat=DIFFERENCE_CAVEAT,
+        effects_rule=EFFECTS_RULE,
         min_runs=MIN_RUNS,
         peak_rule=PEAK_RULE,
         caveat=CAVEAT,
@@ -49,7 +51,11 @@ def render_page(analyses: Sequence[Analysis], comparison: Comparison | None = No
 
 
 def _worth_showing(comparison: Comparison) -> list[Plot]:
-    return [plot for plot in comparison_plots(comparison) if plot.name != "peaks" or comparison.peak.applies]
+    return [
+        plot
+        for plot in comparison_plots(comparison)
+        if plot.name != "peaks" or len(comparison.peak.peaks) > 1
+    ]
 
 
 def _inline(plots: list[Plot]) -> list[tuple[str, Markup]]:

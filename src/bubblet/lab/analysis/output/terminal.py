@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bubblet.lab.analysis.comparison.arms import DIFFERENCE_CAVEAT, Comparison
+from bubblet.lab.analysis.comparison.effects import EFFECTS_RULE
 from bubblet.lab.analysis.comparison.peak import MIN_RUNS
 from bubblet.lab.analysis.findings.verdicts import Support
 from bubblet.lab.analysis.metrics import Metric
@@ -114,6 +115,8 @@ def _print_effects(comparison: Comparison, console: Console) -> None:
         )
     if table.rows:
         console.print(_text("The effect of each setting, averaged over the others", "bold"), table)
+    elif comparison.factors[1:]:
+        console.print(_text(EFFECTS_RULE), end="\n\n")
 
 
 def _print_means(comparison: Comparison, console: Console) -> None:
@@ -156,7 +159,7 @@ def _print_verdicts(comparison: Comparison, console: Console) -> None:
     if table.rows:
         console.print(table)
     if undecided := len(comparison.analyses[0].findings) - len(comparison.decided):
-        console.print(_text(f"On {undecided} of the ten findings, no run can tell."))
+        console.print(_text(f"Findings on which no run can tell: {undecided} of 10."))
 
 
 def _add_group(table: Table, title: str, rows: Sequence[Sequence[Text]]) -> None:
