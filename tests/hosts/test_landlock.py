@@ -1,8 +1,11 @@
 """Threads, children and a writable scratch with no namespaces, as a container's user and as its root."""
 
+import shutil
+
 import pytest
 
 from bubblet import Limits, Runner
+from tests.conftest import need
 
 both = pytest.mark.parametrize("host", ["docker", "docker-root"])
 MIB = 1 << 20
@@ -124,3 +127,11 @@ def test_a_plot_is_saved():
     with Runner(slots=1, profile="landlock") as runner:
         (case,) = runner.run(source, collect=["a.png"], limits=Limits(cpu_seconds=30)).cases
     assert (case.stderr, case.files["a.png"][:4]) == (b"", b"\x89PNG")
+
+
+def test_java_finds_the_temporary_folder():
+    source = """class Main { public static void main(String[] words) throws Exception {
+        System.out.print(java.io.File.createTempFile("abc", null).exists()); } }"""
+    with Runner(slots=1, profile="landlock") as runner:
+        need(shutil.which("javac"), "javac")
+        assert runner.run(source, language="java").cases[0].stdout == b"true"

@@ -23,11 +23,13 @@ LIMITS = Limits(wall_seconds=WALL_SECONDS)
 
 @pytest.fixture(scope="module", params=["full", "namespaces"])
 def crowded(request):
-    """A runner on one core, beside a case that spins there in six processes and stops by itself."""
+    """A runner on one core, beside six spinners. Each has a session, or they might all get one share."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [max(cores)])
     spin = "import os, time\nend = time.monotonic() + 120\nwhile time.monotonic() < end: pass"
-    spinners = [subprocess.Popen([sys.executable, "-IS", "-c", spin]) for _ in range(6)]
+    spinners = [
+        subprocess.Popen([sys.executable, "-IS", "-c", spin], start_new_session=True) for _ in range(6)
+    ]
     try:
         with Runner(slots=1, profile=request.param) as runner:
             yield runner
@@ -77,3 +79,21 @@ def test_the_clock_never_runs_fast_and_never_stands_still(looks, cpu_seconds):
     assert (
         clock.elapsed_seconds(now) / 25 <= clock.own_seconds(now, cpu_seconds) <= clock.elapsed_seconds(now)
     )
+
+
+@pytest.mark.parametrize(
+    "pose",
+    [
+        "os.fork() or os._exit(0)",
+        "os.fork() or os.kill(os.getpid(), 19)",
+        "threading.Thread(target=time.sleep, args=[30]).start(); ctypes.CDLL(None).pthread_exit(0)",
+        "ctypes.CDLL(None).vfork()",
+    ],
+    ids=["with a zombie", "with a stopped child", "with no first thread", "in vfork"],
+)
+@pytest.mark.parametrize("profile", ["full", "landlock"])
+def test_a_sleeper_cannot_pose_as_waiting_for_a_core(profile, pose):
+    source = f"import ctypes, os, threading, time\n{pose}\ntime.sleep(6)"
+    with Runner(slots=1, profile=profile) as runner:
+        (case,) = runner.run(source, limits=Limits(wall_seconds=0.3)).cases  # 25 times that is past its end
+    assert case.limits_hit == ("wall_seconds",)

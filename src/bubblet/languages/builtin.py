@@ -18,7 +18,8 @@ _JDK_FOLDERS = ("conf", "release", "/etc/java-*-openjdk", "/etc/java", "/etc/cry
 # The heap may outgrow the limit, so that the kernel and not the JVM is what stops it. It starts at half the
 # limit and grows only for live data, so garbage alone never gets it there.
 _JVM = """java -Xms{half_mib}m -Xmn{eighth_mib}m -Xmx{ample_mib}m -XX:MinHeapFreeRatio=5 -Xss256m
-    -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8"""
+    -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8
+    -Djava.io.tmpdir={tmp}"""
 _NODE = "node --stack-size=65500 --max-old-space-size={memory_mib}"
 # Node's own types are a package that few hosts have, so the errors about not knowing them are forgiven.
 # Status 2 says that tsc found errors and wrote its output anyway.

@@ -23,7 +23,8 @@ SYSTEM = {
     "/usr/share/zoneinfo": "time zones",
     **dict.fromkeys(("/etc/services", "/etc/protocols"), "the standard names of ports and protocols"),
 }
-_FONTS = ("/etc/fonts", "/usr/share/fonts", "/usr/share/fontconfig", "/var/cache/fontconfig")
+_FONT_SETTINGS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "fonts.conf")
+_DEBIAN_MATPLOTLIB = ("/usr/share/matplotlib", "/etc/matplotlibrc", "/usr/share/fonts")
 _INSTALLED = ("bin", "lib", "lib64", "libexec")
 _SYSTEM_PATH = ("/usr/bin", "/bin")
 
@@ -92,9 +93,10 @@ def find_python(language: Language, python: str | None) -> Toolchain:
     paths[f"{facts['prefix']}/pyvenv.cfg"] = "tells Python that it is in a virtual environment"
     paths |= dict.fromkeys(facts["sites"], "Python's site-packages")
     paths[f"{facts['base']}/share/zoneinfo"] = "time zones"  # conda's Python looks only here
-    paths |= dict.fromkeys(_FONTS, "fonts, for plots")
-    paths |= dict.fromkeys(("/etc/matplotlibrc", "/usr/share/matplotlib"), "the data of Debian's matplotlib")
-    environment = {"PATH": _path([folder]), **language.environment}
+    paths[_FONT_SETTINGS] = "settings for Fontconfig, which plots use"
+    if any(os.path.isdir(f"{site}/matplotlib") for site in facts["sites"] if site.startswith("/usr/lib/")):
+        paths |= dict.fromkeys(_DEBIAN_MATPLOTLIB, "the data of Debian's matplotlib")
+    environment = {"PATH": _path([folder]), "FONTCONFIG_FILE": _FONT_SETTINGS, **language.environment}
     if facts["user"] and os.path.isdir(facts["user"][1]):
         environment["PYTHONUSERBASE"] = facts["user"][0]
         paths[facts["user"][1]] = "Python's site-packages"

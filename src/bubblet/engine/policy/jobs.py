@@ -27,7 +27,10 @@ class Template(NamedTuple):
 
 
 class Job(NamedTuple):
-    """A confined process tree, less its streams. Paths, and `{folder}` in `argv`, mean its own folder."""
+    """A confined process tree, less its streams. Paths are in its own folder.
+
+    In `argv`, `{folder}` stands for that folder and `{tmp}` for its temporary one.
+    """
 
     template: Template
     argv: tuple[str, ...]

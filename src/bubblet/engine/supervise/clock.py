@@ -16,12 +16,13 @@ class WallClock:
         self._idle_seconds = self._paused_seconds = 0.0
 
     def note(self, now: float, *, idle: bool, paused: bool = False) -> None:
-        """Take the case to have been as it is now since the last look."""
-        gap, self._looked, self._idle = max(now - self._looked, 0), now, idle
+        """If it has changed since the last look, take that to have happened halfway."""
+        gap = max(now - self._looked, 0)
         if paused:
             self._paused_seconds += gap
-        elif idle:
-            self._idle_seconds += min(gap, _LONGEST_GAP_SECONDS)
+        else:
+            self._idle_seconds += min(gap, _LONGEST_GAP_SECONDS) * (self._idle + idle) / 2
+        self._looked, self._idle = now, idle
 
     def elapsed_seconds(self, now: float) -> float:
         return max(now - self._started - self._paused_seconds, 0)

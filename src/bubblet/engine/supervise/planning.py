@@ -40,6 +40,7 @@ class PlanFile:
 
     def _plan(self, job: Job, recorded: bool) -> Plan:
         policy, work = self._policy, self._place.own_folder
+        tmp = "/tmp" if policy.own_root else f"{self._place.scratch}/tmp"
         sizes = [len(content) for content in job.files.values()]
         limits = rlimits(
             job.limits,
@@ -51,7 +52,7 @@ class PlanFile:
             else 0,
         )
         return Plan(
-            argv=[*(word.replace("{folder}", work) for word in job.argv), *job.args],
+            argv=[*(word.replace("{folder}", work).replace("{tmp}", tmp) for word in job.argv), *job.args],
             shares_bytecode=job.shares_bytecode,
             folder=os.fsencode(self._place.working_folder),
             files=[

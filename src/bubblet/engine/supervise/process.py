@@ -85,7 +85,7 @@ class Process:
         self._watch.processes.append(self)
         self._watch.add(self._server.control.fileno(), self._on_done)
         if self._observer:
-            self._watch.add(self._server.report.fileno(), lambda _: self._attend())
+            self._watch.add(self._server.report.fileno(), lambda _: self.attend())
 
     def kill(self, limit: str | None = None) -> None:
         """End it, for passing this limit or for no fault of its own. It has ended once it is `done`."""
@@ -104,7 +104,7 @@ class Process:
 
     def sample(self) -> bool:
         """Measure it, and kill it if it has passed a limit. True if it waits for a core, or for us."""
-        self._attend()
+        self.attend()
         if self._killed:
             return True
         if (processes := self._processes) is None:
@@ -179,13 +179,15 @@ class Process:
             raise SandboxError("files were asked of a case that may still be running")
         return collect(self._folders[0], paths, most_bytes) if self._folders else ({}, True)
 
-    def _attend(self) -> None:
+    def attend(self) -> None:
         """Start to listen to what a job that ends at once never needs us for."""
+        if self.done:
+            return
         self._read_reports()
         if not self._watching:
             self._watching = True
             self._watch.add(self._server.ended, self._on_done)
-            self._watch.add(self._server.report.fileno(), lambda _: self._attend())
+            self._watch.add(self._server.report.fileno(), lambda _: self.attend())
             for stream in (self.stdout, self.stderr):
                 self._watch.add(stream.reader, functools.partial(self._on_output, stream))
         if self._listener is not None:

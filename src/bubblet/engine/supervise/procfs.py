@@ -56,17 +56,21 @@ class Processes:
 
     def wants_core(self) -> bool:
         """Whether any thread is running or is ready to, or waits for the tracer, or all are ending."""
-        traced = sleeping = 0
+        return self._look_for_runnable() or self._look_for_runnable()  # one may wake another as we look
+
+    def _look_for_runnable(self) -> bool:
+        stopped = present = 0
         for pid in self.pids():
             for tid in self._tids(pid):
-                if not (fields := self._stat(f"{pid}/task/{tid}")):
-                    return True  # it has only just ended, so it ran a moment ago
-                if fields[0] == b"R":
+                fields = self._stat(f"{pid}/task/{tid}")
+                if fields[:1] == [b"Z"] and tid == pid:
+                    present += int(fields[17]) > 1  # its other threads live on
+                elif not fields or fields[0] == b"R" or int(fields[6]) & _PF_EXITING:
                     return True
-                traced += fields[0] == b"t"
-                sleeping += not int(fields[6]) & _PF_EXITING
-        ledger = read_ledger(self._ledger) if traced else Ledger()
-        return not sleeping or traced > ledger.stopped + ledger.in_vfork
+                else:
+                    present, stopped = present + 1, stopped + (fields[0] == b"t")
+        ledger = read_ledger(self._ledger)
+        return not present or present < len(ledger.tasks) or stopped > ledger.stopped + ledger.in_vfork
 
     def cpu_seconds(self) -> float:
         """A lower bound. Without a tracer it misses what an unwaited child used since it was last seen."""
