@@ -90,7 +90,7 @@ def speed(rounds, profile):
 
 def family(pid):
     children = (Path(path).read_text().split() for path in glob.glob(f"/proc/{pid}/task/*/children"))
-    return [pid, *(each for child in sum(children, []) for each in family(int(child)))]
+    return [pid, *(each for some in children for child in some for each in family(int(child)))]
 
 
 def mib(path, *keys):

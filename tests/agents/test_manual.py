@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -21,12 +22,15 @@ def test_an_example_runs(number):
 
 def test_the_mcp_client_and_an_inspect_evaluation_work(tmp_path):
     scripts = Path(sys.executable).parent
-    if os.environ.get("CI"):  # it downloads packages
+    if os.environ.get("CI"):  # building downloads a package
         subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", tmp_path, ROOT], check=True)
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
         scripts, (wheel,) = tmp_path / "venv/bin", tmp_path.glob("*.whl")
         pip = [sys.executable, "-m", "pip", "--python", scripts / "python"]
-        subprocess.run([*pip, "install", "-q", "--no-compile", f"{wheel}[mcp,inspect]"], check=True)
+        subprocess.run([*pip, "install", "-q", "--no-compile", "--no-deps", wheel], check=True)
+        # Other packages are borrowed from here. The .pth file that leads to this checkout is not followed.
+        (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     environment = os.environ | {"PATH": f"{scripts}:{os.environ['PATH']}", "XDG_DATA_HOME": str(tmp_path)}
 
     assert len(OF_OTHERS) == 2

@@ -1,5 +1,7 @@
 """The supervisor's ends of the pipes to a steward. All that comes through them is untrusted, and capped."""
 
+import contextlib
+import fcntl
 import marshal
 import os
 import select
@@ -12,7 +14,7 @@ from bubblet.guest.sandbox import wire
 from bubblet.runner.pipes import close_end, open_pipe
 
 _OUTPUTS = (wire.STDOUT, wire.STDERR, wire.RESULTS)
-_MUCH_BYTES = 32 << 10
+_SET_PIPE_SIZE, _USUAL_PIPE_BYTES = 1031, 64 << 10
 _PLAIN_MARSHAL = 2  # which every Python reads
 _ENDINGS = {wire.RETURNED: range(1), wire.EXITED: range(-64, 256), wire.FAILED: range(1, 256)}
 
@@ -25,6 +27,7 @@ class Link:
         self._ours: dict[int, int] = {}
         self.theirs: list[int] = []  # kept open too, so that a pipe's closing never wakes or signals us
         self._outbox: deque[memoryview] = deque()
+        self._widened: set[int] = set()
         self.held_up = False  # set whenever a full pipe may have made the other side wait for us
         self.steward = 0  # its pid, once it is ready
         self.begin({})
@@ -50,6 +53,8 @@ class Link:
         """What the call has sent. Nothing more may come until the next."""
         for place in _OUTPUTS:
             self._on_output(place, select.POLLIN)
+        while self._widened:
+            _resize(self._widened.pop(), _USUAL_PIPE_BYTES)
         received = {place: bytes(content) for place, content in self.received.items()}
         self.received, self._room = {place: bytearray() for place in _OUTPUTS}, dict.fromkeys(_OUTPUTS, 0)
         return received
@@ -61,7 +66,7 @@ class Link:
         self._on_writable(select.POLLOUT)
 
     def _on_writable(self, _: int) -> None:
-        fd, self.held_up = self._ours[wire.REQUESTS], True
+        fd = self._ours[wire.REQUESTS]
         try:
             while self._outbox:
                 self._outbox[0] = self._outbox[0][os.write(fd, self._outbox[0]) :]
@@ -69,13 +74,15 @@ class Link:
                     raise BlockingIOError
                 self._outbox.popleft()
         except BlockingIOError:
+            self._note_full(fd)
             self._watch.add(fd, self._on_writable, select.POLLOUT)
         else:
             self._watch.remove(fd)
 
     def _on_output(self, place: int, _: int) -> None:
         chunk = self._read(place, wire.CHUNK_BYTES)
-        self.held_up |= len(chunk) >= _MUCH_BYTES
+        if len(chunk) >= _USUAL_PIPE_BYTES // 2:
+            self._note_full(self._ours[place])
         if len(self.received[place]) + len(chunk) > self._room[place]:
             self._breach()
         else:
@@ -94,6 +101,13 @@ class Link:
         else:
             self._breach()
 
+    def _note_full(self, fd: int) -> None:
+        """Widen a pipe for the rest of the call. On a busy host, each refill waits twice for a core."""
+        self.held_up = True
+        if fd not in self._widened:
+            self._widened.add(fd)
+            _resize(fd, wire.CHUNK_BYTES)
+
     def _read(self, place: int, most_bytes: int) -> bytes:
         try:
             return os.read(self._ours[place], most_bytes)
@@ -104,3 +118,8 @@ class Link:
         for fd in self._ours.values():
             self._watch.remove(fd)
         self._on_breach()
+
+
+def _resize(fd: int, size_bytes: int) -> None:
+    with contextlib.suppress(OSError):  # a user has only so much room for pipes, and any size works
+        fcntl.fcntl(fd, _SET_PIPE_SIZE, size_bytes)

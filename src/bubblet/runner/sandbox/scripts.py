@@ -1,5 +1,6 @@
 """A Sandbox's scripts. Each is a job of its own, and none of its processes outlives it."""
 
+import functools
 import threading
 from collections.abc import Callable
 
@@ -59,10 +60,13 @@ class Scripts:
     def __init__(self, workspace: Workspace, limits: Limits) -> None:
         self.paused = self.killed = False
         self._workspace, self._limits = workspace, limits
-        self._toolchain = tuple(workspace.engine.policy.view(workspace.catalog.python.runtime).paths)
         self._box: Box | None = None
         self._turn = threading.Lock()
         self._closed = False
+
+    @functools.cached_property
+    def _toolchain(self) -> tuple[str, ...]:
+        return tuple(self._workspace.engine.policy.view(self._workspace.catalog.python.runtime).paths)
 
     def run(self, call: ScriptCall, cancelled: Callable[[], bool]) -> Trace:
         with self._turn:
