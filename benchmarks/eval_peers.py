@@ -21,6 +21,8 @@ _LIMITS = Limits(cpu_seconds=900, memory_bytes=3072 * MIB, total_seconds=86_400)
 # Each reads a task and its programs, and prints whether each passes: on the base tests, and on all.
 _EVALPLUS = """
 import json, sys
+import evalplus.eval
+evalplus.eval.query_maximum_memory_bytes = lambda: None  # it reads /proc/meminfo, which a sandbox lacks
 from evalplus.data.mbpp import mbpp_deserialize_inputs
 from evalplus.eval import untrusted_check
 from evalplus.eval._special_oracle import MBPP_OUTPUT_NOT_NONE_TASKS

@@ -32,7 +32,7 @@ def remote(tmp_path_factory, cli):
         yield run
 
 
-@pytest.mark.parametrize(("mode", "passed"), [("separate", 3), ("inline", 4)])
+@pytest.mark.parametrize(("mode", "passed"), [("auto", 3), ("inline", 4)])
 def test_a_service_scores_a_model(mode, passed, remote):
     done = remote("eval", "model/problems.jsonl", "model/samples.jsonl", "--tests", mode)
     assert json.loads(done.stdout)["passed"] == passed

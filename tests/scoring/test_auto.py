@@ -373,3 +373,12 @@ def test_a_skip_that_depends_on_the_solution_is_no_pass(trial):
 def test_tests_that_cannot_fail_or_cannot_pass_are_refused(tests, cause, trial):
     with pytest.raises(InputError, match=cause):
         trial(SUBTRACT, tests)
+
+
+def test_a_helper_in_the_setup_is_part_of_the_tests(trial):
+    setup = "def check(f):\n    xs = [2, 1]\n    assert f(xs) == 1\n    assert xs == [2, 1]"
+    sources = ["def least(xs): return min(xs)", "def least(xs): return xs.sort() or xs[0]"]
+    assert [trial(source, "check(least)", setup=setup).verdict for source in sources] == [
+        "accepted",
+        "wrong_answer",
+    ]

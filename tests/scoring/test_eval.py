@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from concurrent.futures import Future
@@ -249,3 +250,14 @@ def test_a_finished_result_does_not_wait_for_slow_ones_behind_it():
         yield Future()
 
     assert next(in_order(futures(), slots=1)) == 1
+
+
+def test_a_full_temporary_folder_is_a_clear_error_that_keeps_finished_rows(runner, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    evaluate(PROBLEMS, SAMPLES, runner=runner, out=out)
+    before = out.read_bytes()
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **options: open("/dev/full", "r+b", **options))  # noqa: SIM115
+
+    with pytest.raises(InputError, match=r"No space left on device\. Make room there or set TMPDIR"):
+        evaluate(PROBLEMS, SAMPLES, runner=runner, out=out, overwrite=True)
+    assert out.read_bytes() == before

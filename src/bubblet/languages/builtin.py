@@ -223,6 +223,7 @@ BUILT_IN = (
         name="lua",
         extensions=(".lua",),
         run=_words("lua {source}"),
+        folders=("/usr/share/lua", "/usr/local/share/lua"),
         self_test='print(io.read("*n") + io.read("*n"))',
     ),
     Language(

@@ -1,5 +1,7 @@
 """EvalPlus's way of judging: call the reference and the solution on each input, and compare their results."""
 
+# bubblet: copies suffice, since each call has arguments of its own and its result is compared at once.
+
 import copy
 import json
 import math
@@ -10,6 +12,7 @@ from typing import Any
 
 _LEAST_SECONDS, _TIMES_THE_REFERENCE = 1.0, 4
 _FLOAT_TOLERANCE, _RELATIVE_TOLERANCE = 1e-6, 1e-7
+_LONG = 50_000
 _IN_ANY_ORDER = (2, 7, 111, 140, 232, 249, 579, 769)
 _MATCH_OR_NONE = (737, 787, 794)
 
@@ -47,16 +50,22 @@ _ARGUMENT_TYPES: dict[str, list[Callable[[Any], Any]]] = {
 def compare(
     call: Callable[..., Any], group: str, name: str, mbpp: int, tolerance: float, source: str, inputs: str
 ) -> None:
-    """`call(seconds, arguments)` runs the solution. `mbpp` is the task's number there, or 0 for HumanEval."""
+    """`call` runs the solution. `mbpp` is the task's number there, or 0 for HumanEval."""
     namespace: dict[str, Any] = {}
     exec(source, namespace)
     types = next((each for tasks, each in _ARGUMENT_TYPES.items() if str(mbpp) in tasks.split()), [_same])
     for number, given in enumerate(json.loads(inputs), start=1):
         arguments = [types[min(index, len(types) - 1)](value) for index, value in enumerate(given)]
-        for_reference, for_solution = copy.deepcopy(arguments), copy.deepcopy(arguments)
         start = time.process_time()
-        expected = namespace[name](*for_reference)
-        result = call(max(_LEAST_SECONDS, _TIMES_THE_REFERENCE * (time.process_time() - start)), for_solution)
+        expected = namespace[name](*copy.deepcopy(arguments))
+        seconds = max(_LEAST_SECONDS, _TIMES_THE_REFERENCE * (time.process_time() - start))
+        # Some results fill gigabytes. Those are compared by their hash, which is equal for equal values.
+        by_hash = (
+            type(expected) is list and len(expected) > _LONG and not tolerance and mbpp not in _IN_ANY_ORDER
+        )
+        if by_hash := by_hash and _is_hashable(expected[0]) and not _is_floats(expected):
+            expected = {"length": len(expected), "hash": hash(tuple(expected))}
+        result = call(seconds, copy.deepcopy(arguments), by_hash)
         if name == "find_zero" and not mbpp:  # any root will do
             right = abs(sum(c * math.pow(result, power) for power, c in enumerate(arguments[0]))) <= tolerance
         else:
@@ -86,6 +95,10 @@ def _matches(result: Any, expected: Any, mbpp: int, arguments: list[Any]) -> boo
         edge, height = arguments
         return bool(result == round(edge**2 + 2 * edge * math.sqrt((edge / 2) ** 2 + height**2)))
     return False
+
+
+def _is_hashable(value: Any) -> bool:
+    return all(map(_is_hashable, value)) if type(value) is tuple else type(value) in (int, float, str)
 
 
 def _is_floats(value: Any) -> bool:

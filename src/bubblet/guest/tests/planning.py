@@ -7,7 +7,7 @@ import marshal
 import sys
 from typing import Any, NoReturn
 
-from bubblet.guest.tests.reading import Reading, excused, is_test, need_pytest, why_unfit
+from bubblet.guest.tests.reading import FUNCTIONS, Reading, excused, is_test, need_pytest, why_unfit
 from bubblet.guest.tests.runners import explain_assertions
 from bubblet.guest.tests.script import Plan
 from bubblet.guest.tests.sharing import (
@@ -20,6 +20,9 @@ from bubblet.guest.tests.sharing import (
 )
 from bubblet.guest.tests.trial import SETUP, TESTS, Broken, Trial, compiled, describe, take_input
 
+# A setup of our own may say this of its functions, which are then not read.
+_COPIES_SUFFICE = "# bubblet: copies suffice"
+
 
 def read_tests() -> NoReturn:
     """Report the plan, and whether the tests need the solution's process. A failure here is the caller's."""
@@ -31,8 +34,10 @@ def read_tests() -> NoReturn:
         tests = Reading(tree.body)
         if fault := why_unfit(tests, helpers.body):
             raise Broken(fault)
-        reason = why_shared(tests, setup=_imports(helpers))
-        trial.say("plan", marshal.dumps(tuple(_plan(text, tree, tests, helpers, entry_points))).hex())
+        copies_suffice = _COPIES_SUFFICE in setup
+        whole = tests if copies_suffice else _with_helpers(tests, helpers, entry_points or [])
+        reason = why_shared(whole, setup=_imports(helpers))
+        trial.say("plan", marshal.dumps(tuple(_plan(text, tree, tests, whole, helpers, entry_points))).hex())
     except Broken as error:
         trial.end("broken", str(error))
     except Exception as error:
@@ -40,7 +45,9 @@ def read_tests() -> NoReturn:
     trial.end("shared" if reason else "finished", reason or "")
 
 
-def _plan(text: str, tree: Any, tests: Reading, helpers: Any, entry_points: list[str] | None) -> Plan:
+def _plan(
+    text: str, tree: Any, tests: Reading, whole: Reading, helpers: Any, entry_points: list[str] | None
+) -> Plan:
     collected = [node.name for node in tests.statements if is_test(node)]  # type: ignore[attr-defined]
     bases = {getattr(base, "id", "") for node in tests.nodes[ast.ClassDef] for base in node.bases}
     mentioned = set(collected) if "globals" in tests.read else tests.read - bases
@@ -72,11 +79,20 @@ def _plan(text: str, tree: Any, tests: Reading, helpers: Any, entry_points: list
         own_classes={node.name for node in tests.statements if type(node) is ast.ClassDef},
         classes=(classes := classes_of(tests)),
         members=members_of(tests) if classes else set(),
-        seeds="seed" in tests.attributes | tests.read,
-        reuses=reuses_values(tests),
-        stateless=not runner and is_stateless(tests),
+        seeds="seed" in whole.attributes | whole.read,
+        reuses=reuses_values(whole),
+        stateless=not runner and whole is tests and is_stateless(tests),
         asserts_at_once=ast.Assert in map(type, tests.statements),
     )
+
+
+def _with_helpers(tests: Reading, helpers: Any, entry_points: list[str]) -> Reading:
+    """The tests, with those functions of their setup that they use."""
+    unused = {node.name: node for node in helpers.body if isinstance(node, FUNCTIONS)}
+    imports = [node for node in helpers.body if type(node) in (ast.Import, ast.ImportFrom)]
+    while names := (tests.read & unused.keys()).difference(entry_points):
+        tests = Reading([*imports, *map(unused.pop, sorted(names)), *tests.statements])
+    return tests
 
 
 def _imports(tree: ast.Module) -> list[str]:

@@ -19,16 +19,20 @@ _REPAIRS = {
     "assert _poly(*candidate(*inp), inp) <=": "assert abs(_poly(*inp, candidate(*inp))) <=",
     "(out is not None)\n\n": "(out is not None)\n    assert exact_match\n",
 }
+# This follows the solution, so it uses no builtin, which the solution may have hidden.
 # EvalPlus limits each call. This timer counts CPU time, and its signal ends the process even inside C code.
 _TIMED_CALL = """
 
-def _timed_call(seconds, arguments):
+def _timed_call(seconds, arguments, by_hash):
     from signal import ITIMER_VIRTUAL, setitimer
     setitimer(ITIMER_VIRTUAL, seconds)
     try:
-        return {name}(*arguments)
+        result = {name}(*arguments)
     finally:
         setitimer(ITIMER_VIRTUAL, 0)
+    if by_hash and result.__class__ is [].__class__:
+        return {{"length": result.__len__(), "hash": (*result,).__hash__()}}
+    return result
 """
 
 
