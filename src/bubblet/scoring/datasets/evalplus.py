@@ -13,7 +13,7 @@ from bubblet.scoring.tasks.tested import ExtendedTask, TestedTask
 # In the usual files, `test` and `assertion` are the older data set's tests, which `base_input` repeats.
 FIELDS = ("base_input", "plus_input", "test", "assertion", *mbpp.FIELDS)
 _LIMITS = {"cpu_seconds": 60, "memory_bytes": 4096 * MIB}
-_WRITTEN_OUT = "def assertion(out, exp, atol):"
+_WRITTEN_OUT = "for i, (inp, exp) in enumerate(zip(inputs, results)):", "def assertion(out, exp, atol):"
 # As published, HumanEval/32's test fails every solution, and those of Mbpp/737, 787 and 794 pass any.
 _REPAIRS = {
     "assert _poly(*candidate(*inp), inp) <=": "assert abs(_poly(*inp, candidate(*inp))) <=",
@@ -41,7 +41,8 @@ def name_of(row: Row) -> str | None:
         return "MBPP+" if _mbpp_number(row) else "HumanEval+"
     if row.has("test") and row.has("test_list"):
         return "MBPP+"
-    return "HumanEval+" if row.has("entry_point") and _WRITTEN_OUT in str(row.fields.get("test")) else None
+    is_written_out = any(line in str(row.fields.get("test")) for line in _WRITTEN_OUT)
+    return "HumanEval+" if row.has("entry_point") and is_written_out else None
 
 
 def task_of(row: Row) -> TestedTask | ExtendedTask:
