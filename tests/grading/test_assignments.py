@@ -76,6 +76,19 @@ def test_a_solution_left_among_the_tests_is_refused(graded):
         graded(PYTHON | {"hw/calc.py": RIGHT}, {"ann": {"calc.py": SQUARE}})
 
 
+def test_gradescopes_decorators_count_and_a_class_inside_the_problem_is_no_part_of_it(tree, runner):
+    tests = """from calc import double
+weight = visibility = lambda value: lambda test: test
+@weight(2.5)
+@visibility("after_published")
+def test_two(): assert double(2) == 4"""
+    own = {"calc.py": RIGHT, "test_mine.py": "def test_free(): assert 1", "1.in": "", "1.ans": ""}
+    folder = tree({"test_calc.py": tests} | under("class/ann", own))
+    grades = grade(folder, download=folder / "class", runner=runner)
+    assert [(case.points, case.secret) for case in grades.problem.cases] == [(2.5, True)]
+    assert grades.programs[0].score == 2.5
+
+
 JUNIT_5 = """package hw;
 import static org.junit.jupiter.api.Assertions.*;
 import org.junit.jupiter.api.*;

@@ -118,6 +118,10 @@ def test_repositories_and_broken_uploads(graded):
     ]
 
 
+def test_a_class_of_one_keeps_its_students_name(graded):
+    assert scores(graded({"ann/main.py": RIGHT})) == [("ann", None, False, 3)]
+
+
 def test_links_in_a_folder_are_not_followed(tree, runner):
     folder = tree(DOUBLE | {"right/main.py": RIGHT, "class/ann/README": "", "class/cy/main.py": RIGHT})
     (folder / "class/ann/main.py").symlink_to(folder / "right/main.py")

@@ -15,8 +15,8 @@ from bubblet.cli.results import display_width
 from bubblet.grading.grader import Options
 from bubblet.grading.grades import NOT_GRADED, Grade, Grades
 from bubblet.grading.grading import grade_all, hand_ins
+from bubblet.grading.packages import read_problem
 from bubblet.grading.points import out_of
-from bubblet.grading.problem import Problem
 from bubblet.grading.reports import verdict_words
 from bubblet.grading.reports.feedback import feedback_files, to_feedback
 from bubblet.grading.reports.gradescope import to_gradescope
@@ -44,7 +44,9 @@ _NUMBER_COLUMNS = ("score", "passed", "slowest")
 @click.option("--gradescope", type=_FILE, help="Write the results.json of one submission.")
 @click.option("--project", "projects", is_flag=True, help="Each PROGRAM that is a folder is one program.")
 @click.option("--entry", metavar="FILE", help="The file that starts a project. Default: found.")
-@click.option("--language", metavar="NAME", help="The language of every program. Default: by extension.")
+@click.option(
+    "--language", type=str.lower, metavar="NAME", help="The language of every program. Default: by extension."
+)
 @click.option("--ignore-prompts", is_flag=True, help='Leave out prompts such as input("Number: ").')
 @click.option("--stop-at-first-failure", is_flag=True, help="Skip a program's cases after one has failed.")
 @click.option("--loopback", is_flag=True, help="Give each case a network that holds only localhost.")
@@ -80,9 +82,12 @@ def command(
     """
     if checker_convention and not checker:
         raise InputError("--checker-convention needs --checker")
-    for path in filter(None, (csv_file, html_file, feedback, gradescope)):
-        _check_report_path(path, [*programs, *filter(None, [download, folder])])
-    problem = Problem.load(folder, checker=Checker.load(checker, checker_convention) if checker else None)
+    graded = [*programs, *filter(None, [download])]
+    reports = [*filter(None, (csv_file, html_file, feedback, gradescope))]
+    for path in reports:
+        _check_report_path(path, [*graded, folder])
+    own_checker = Checker.load(checker, checker_convention) if checker else None
+    problem = read_problem(Path(folder), own_checker, apart_from=[*graded, *reports])
     problem = replace(
         problem.compared_by(**comparison),
         limits=replace(problem.limits, **limits),

@@ -22,6 +22,7 @@ _CANVAS = re.compile(
 )
 # What Canvas adds to a name that it has seen before, and what a browser adds to a second download.
 _COPY = re.compile(r"(?:-\d{1,3}| ?\(\d{1,3}\))+(?=(?:\.tar)?\.\w+\Z)")
+_CLASS_FOLDER = re.compile(r"(?i).*(?:submissions|students)|class|download|repos|repositories")
 _PROJECT_FOLDERS = frozenset({"src", "include", "lib", "test", "tests", "bin", "out", "build", "data"})
 
 
@@ -52,8 +53,9 @@ def find_students(items: list[Item], name: str, language_of: LanguageOf) -> tupl
 
     # A document among programs is somebody's homework. Among folders, it is the teacher's own.
     plain = [top for top, inside in rest.items() if _is_file(inside) and not archive_stem(top)]
-    if named or 2 * len(plain) <= len(tops):
-        for top in (top for top in plain if not is_source(top, language_of)):
+    among_programs = not named and 2 * len(plain) > len(tops)
+    for top in (top for top in plain if not is_source(top, language_of)):
+        if not among_programs or top.lower().startswith("readme"):
             warnings.append(f"{top} belongs to no student, and was not graded")
             del rest[top]
     uploads = [*_from_site(named.values()), *_from_names(rest)]
@@ -84,8 +86,8 @@ def _unwrapped(tops: dict[str, list[Item]], name: str) -> dict[str, list[Item]]:
             break
         projects = [each for each in inner if archive_stem(each) or not _is_file(inner[each])]
         holds_class = len(projects) > 1 and not _PROJECT_FOLDERS.intersection(projects)
-        is_zipped_folder = top == (archive_stem(name) or name) or (archive_stem(name) and len(inner) == 1)
-        if not (holds_class or is_zipped_folder or any(_site_name(*each) for each in inner.items())):
+        is_named_so = top == (archive_stem(name) or name) or _CLASS_FOLDER.fullmatch(top)
+        if not (holds_class or is_named_so or any(_site_name(*each) for each in inner.items())):
             break
         tops = inner
     return tops

@@ -11,6 +11,7 @@ from bubblet.grading.classes import find_students
 from bubblet.grading.grader import Grader, Options
 from bubblet.grading.grades import Grade, Grades
 from bubblet.grading.handins import HandIn, StrPath, from_jury, from_paths, from_upload
+from bubblet.grading.packages import read_problem
 from bubblet.grading.problem import Problem
 from bubblet.judging.backend import Backend, borrowed
 from bubblet.judging.checker import CheckerError
@@ -45,7 +46,15 @@ def grade(
     counts programs. One that cannot be read or run is `not_graded`. A case on which the checker fails is a
     `judge_error`, but a checker that never gives a verdict raises `CheckerError`.
     """
-    problem = problem if isinstance(problem, Problem) else Problem.load(problem)
+    given = (
+        programs
+        if programs is None
+        else [programs]
+        if isinstance(programs, str | os.PathLike)
+        else [*programs]
+    )
+    if not isinstance(problem, Problem):
+        problem = read_problem(Path(problem), None, apart_from=[*(given or ()), *filter(None, [download])])
     if limits:
         problem = replace(problem, limits=limits, timing=None)
     options = Options(
@@ -55,7 +64,6 @@ def grade(
         ignore_prompts=ignore_prompts,
         loopback=loopback,
     )
-    given = [programs] if isinstance(programs, str | os.PathLike) else programs
     with borrowed(runner) as backend, hand_ins(backend, problem, given, download, projects=projects) as found:
         grades = grade_all(backend, problem, *found, options, progress)
     cases = [each for result in grades.programs for each in result.cases if each.case.outcome == Outcome.OK]

@@ -11,7 +11,7 @@ from typing import Any
 from bubblet.grading.judges.judgement import Judgement, graded
 from bubblet.grading.judges.junit import JUnitTests, Results
 from bubblet.grading.problem import Problem, ProblemCase, Suite
-from bubblet.grading.weights import is_named_secret, weighted
+from bubblet.grading.weights import is_named_secret, weighted, with_decorators
 from bubblet.judging.backend import Backend
 from bubblet.judging.futures import driven, then
 from bubblet.judging.suites import holds_tests, list_tests, submit_suite
@@ -34,7 +34,7 @@ class SuiteJudge:
         kind = JUnitTests if suite.language == "java" else _PythonTests
         self._tests = kind(backend, suite.files, problem.limits)
         cases = [ProblemCase(name, b"", b"", secret=_is_secret(name)) for name in self._tests.names]
-        cases = weighted(cases, suite.points, suite.secret)
+        cases = weighted(with_decorators(cases, suite.files), suite.points, suite.secret)
         self.problem = replace(problem, cases=cases, warnings=[*problem.warnings, *self._tests.warnings])
         # Code that has met a secret test could repeat its data in the failure of a test that is shown.
         batches = ([case.name for case in cases if case.secret == secret] for secret in (False, True))

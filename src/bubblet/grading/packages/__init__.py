@@ -1,6 +1,8 @@
 """Reading problems: a folder of cases or of tests, a Kattis package, or a Polygon package."""
 
+import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from bubblet.grading.packages.kattis import read_kattis
@@ -16,13 +18,26 @@ from bubblet.projects.trees import listing
 _LARGEST_ZIPPED_BYTES = 4 << 30
 
 
-def read_problem(path: Path, checker: Checker | None) -> Problem:
-    """Everything is read now, so the problem no longer needs its files."""
+def read_problem(
+    path: Path, checker: Checker | None, apart_from: Iterable[str | os.PathLike[str]] = ()
+) -> Problem:
+    """Everything is read now, so the problem no longer needs its files.
+
+    `apart_from` are the hand-ins and reports. Where they lie in the problem's folder, they are no part of it.
+    """
     if path.is_file() and path.suffix.lower() in (".zip", ".kpp"):
         return _read_zipped(path, checker)
     if not path.is_dir():
         raise InputError(f"{path} is not a folder or a zip file; a problem is a package or a folder of cases")
-    return (read_polygon if (path / "problem.xml").is_file() else read_kattis)(path, checker)
+    if (path / "problem.xml").is_file():
+        return read_polygon(path, checker)
+    others = {Path(each).resolve() for each in apart_from} - {path.resolve(), *path.resolve().parents}
+
+    def is_own(file: Path) -> bool:
+        real = file.resolve()
+        return others.isdisjoint((real, *real.parents))
+
+    return read_kattis(path, checker, is_own)
 
 
 def _read_zipped(path: Path, checker: Checker | None) -> Problem:

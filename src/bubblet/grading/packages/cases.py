@@ -4,7 +4,7 @@ import codecs
 import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from bubblet.grading.packages.settings import Settings, settings_file
@@ -46,13 +46,13 @@ class CaseReader:
         self._strays: list[Path] = []
         self.group_settings = functools.cache(self._group_settings)
 
-    def find(self) -> list[dict[str, Path]]:
+    def find(self, is_own: Callable[[Path], bool]) -> list[dict[str, Path]]:
         """The files of each case, by their kind."""
         # The other folders of a package's data hold inputs and outputs that are wrong on purpose.
         groups = [path for name in ("sample", "secret") if (path := self._root / name).is_dir()]
         by_case: dict[tuple[Path, str], dict[str, Path]] = {}
         for root in groups if self.is_package and groups else [self._root]:
-            for path in files_under(root, follow_links=True):
+            for path in filter(is_own, files_under(root, follow_links=True)):
                 if os.path.isdir(path):
                     raise InputError(f"cannot list {path}")
                 parts = path.relative_to(root).parts

@@ -1,7 +1,7 @@
 """A Kattis package. A plain folder of cases or of tests is one with most of its parts left out."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -50,8 +50,8 @@ _REFUSED_KINDS = ("multi-pass", "submit-answer")
 _SAMPLE = re.compile(r"(?i)sample|example|public")
 
 
-def read_kattis(folder: Path, checker: Checker | None) -> Problem:
-    """`checker` replaces the package's own."""
+def read_kattis(folder: Path, checker: Checker | None, is_own: Callable[[Path], bool]) -> Problem:
+    """`checker` replaces the package's own. Only a file that `is_own` can be a case or go with tests."""
     config = Settings.read(settings_file(folder, "problem"))
     warnings, kinds, constants = _check_keys(config), _kinds(config), read_constants(config)
     limits = _limits(config, folder)
@@ -65,8 +65,8 @@ def read_kattis(folder: Path, checker: Checker | None) -> Problem:
         "jury": jury,
     }
     points, secret = _points(config), config.words("secret")
-    found = reader.find()
-    if not (reader.is_package and found) and (tests := find_tests(folder)):
+    found = reader.find(is_own)
+    if not (reader.is_package and found) and (tests := find_tests(folder, is_own)):
         # Beside cases, tests count only if the cases are their data.
         if not found or any(re.search(rb"""\.in["']""", content) for content in tests[1].values()):
             if checker:

@@ -1,6 +1,7 @@
 """Finding a teacher's unit tests, and the files that go with them."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -16,11 +17,13 @@ _TEST_FILES: dict[Literal["python", "java"], tuple[str, bytes]] = {
 _NOT_FOR_TESTS = ("submissions", "solution", "solutions", "starter", "venv", "target", "build", "out")
 
 
-def find_tests(folder: Path) -> tuple[Literal["python", "java"], dict[str, bytes]] | None:
+def find_tests(
+    folder: Path, is_own: Callable[[Path], bool]
+) -> tuple[Literal["python", "java"], dict[str, bytes]] | None:
     """The language of the tests in `folder` and all their files, if it has any."""
     paths = {
         name: path
-        for path in files_under(folder, follow_links=True)
+        for path in filter(is_own, files_under(folder, follow_links=True))
         if (name := path.relative_to(folder).as_posix()).partition("/")[0].lower() not in _NOT_FOR_TESTS
         and not any(map(is_clutter, name.split("/")))
         and not name.lower().startswith("problem.y")

@@ -64,7 +64,7 @@ def overview(grade: Grade) -> str:
         lines.insert(0, "The problem's own checker failed on some cases, so this score is not final.")
     elif grade.compile and grade.compile.outcome != Outcome.OK:
         messages = ends_of(grade.compile.stderr or grade.compile.stdout)
-        lines += _block("It does not compile", messages) if messages else ["It does not compile."]
+        lines += _block("The compiler's errors", messages) if messages else ["It does not compile."]
     return "".join(f"{line}\n" for line in lines)
 
 
