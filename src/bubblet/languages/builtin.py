@@ -139,7 +139,13 @@ BUILT_IN = (
         run=("out/main",),
         locate=_words("go env GOROOT"),
         folders=("pkg", "src", "VERSION", "go.env"),
-        environment={"GOMAXPROCS": "2", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GO111MODULE": "off"},
+        environment={
+            "GOMAXPROCS": "2",
+            "GOTOOLCHAIN": "local",
+            "CGO_ENABLED": "0",
+            "GO111MODULE": "off",
+            "GODEBUG": "installgoroot=all",  # use the compiled standard library, if one was installed
+        },
         reserved_bytes=4 * _GIB,
         self_test="""package main; import "fmt"
             func main() { var a, b int; fmt.Scan(&a, &b); fmt.Println(a + b) }""",
