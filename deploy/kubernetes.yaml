@@ -34,6 +34,8 @@ spec:
             - --tokens=/tokens/tokens.json
             - --slots=2
             - --memory-budget=2G
+          env:
+            - {name: XDG_CACHE_HOME, value: /tmp/cache} # for compiler caches
           ports:
             - {name: http, containerPort: 8080}
           securityContext:
