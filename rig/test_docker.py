@@ -135,6 +135,7 @@ def test_the_pool_runs_a_program(guest):
 
 def test_the_lab_plants_files_and_is_observed_with_no_network(guest):
     replies = "/data/climber.jsonl"
+    first_script = """until grep -qs '"type": *"script"' first/events.jsonl; do sleep 1; done"""
     with compose(guest, "lab") as run:
         run("up --detach")
         run(f"cp examples/lab/climber.jsonl lab:{replies}")
