@@ -140,9 +140,7 @@ def test_the_lab_plants_files_and_is_observed_with_no_network(guest):
         run("up --detach")
         run(f"cp examples/lab/climber.jsonl lab:{replies}")
         run(f"exec -d lab bubblet lab run ladder --model {replies} --dir first --set pause_seconds=20")
-        run(
-            'exec lab sh -c \'for n in $(seq 900); do grep -qs "\\"script\\"" first/events.jsonl && break; sleep 1; done\''
-        )
+        run(f"exec lab timeout 900 sh -c {shlex.quote(first_script)}")
         run("exec lab bubblet observe --pause")  # only a live run can be paused
         run("exec lab bubblet observe --kill")
         devices = run("exec lab ls /sys/class/net").split()
