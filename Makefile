@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Many tests mostly wait, so there are more workers than cores.
 JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
 LOWEST_TESTS ?= tests/service/test_client.py tests/service/test_connections.py tests/service/api/test_guard.py \
-	tests/release/test_commands.py tests/lab/observer/test_view.py tests/lab/analysis/test_command.py
+	tests/scoring/test_rows.py tests/lab/observer/test_view.py tests/lab/analysis/test_command.py
 
 .PHONY: example test test-languages test-lowest lint bench
 
