@@ -8,6 +8,7 @@ from inspect_ai.util._sandbox import self_check
 
 from bubblet import InputError
 from bubblet.integrations.inspect import BubbletEnvironment, read_settings
+from tests.agents.conftest import open_sandbox
 from tests.confinement.conftest import eventually, named, new_name
 
 NEED_A_SECOND_USER = ("test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user")
@@ -57,6 +58,13 @@ def test_what_a_model_gets_wrong_is_told_to_it(environment):
         asyncio.run(environment.exec(["head", "-c", "11000000", "/dev/zero"]))
     assert "NUL" in asyncio.run(environment.exec(["echo", "\0"])).stderr
     assert asyncio.run(environment.exec(["absent"])).returncode == 127
+
+
+def test_the_login_shell_of_inspects_tools_says_nothing_of_its_own(profile):
+    with open_sandbox(profile) as box:
+        result = asyncio.run(BubbletEnvironment(box).exec(["bash", "--login", "-c", "python3 -"], "print(1)"))
+
+    assert (result.stdout, result.stderr) == ("1\n", "")
 
 
 def test_settings_come_from_a_toml_file_as_people_save_it(tmp_path):

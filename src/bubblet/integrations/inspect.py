@@ -95,6 +95,9 @@ class BubbletEnvironment(SandboxEnvironment):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         _check_user(user)
+        if cmd[:2] == ["bash", "--login"] and self._sandbox.profile == "landlock":
+            # Inspect's own tools start so. Here /etc/profile exists but is closed, and bash would say so.
+            cmd = ["bash", "--noprofile", *cmd[1:]]
         try:
             case = await self._sandbox.aexec(
                 cmd, stdin=input or b"", cwd=cwd or ".", env=env, timeout=timeout
