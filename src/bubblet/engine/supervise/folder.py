@@ -56,7 +56,9 @@ class FolderScratch(Scratch):
             passed |= names > room.inodes or sum(sizes.values()) > room.size_bytes
             seen |= sizes
         if processes:
+            named_bytes = sum(seen.values())
             self._add_nameless(processes, seen, rooms[0].size_bytes // _HIDDEN_FILES)
+            passed |= sum(seen.values()) - named_bytes > rooms[0].size_bytes  # they may all be in one folder
             self._next_walk = began + min((time.monotonic() - began) / _SHARE_OF_TIME, _LONGEST_PAUSE_SECONDS)
         self.used_bytes = sum(seen.values())
         passed |= self.used_bytes > sum(room.size_bytes for room in rooms[: len(folders)])
