@@ -1,6 +1,8 @@
 """The researcher's own scorers, and the tables for pandas and R."""
 
 import json
+import re
+import runpy
 import statistics
 
 import pandas
@@ -97,3 +99,14 @@ def test_the_tables_open_in_pandas_join_up_and_agree_with_the_report(bubblet, sw
     (row,) = attempts.merge(scripts).to_dict("records")
     assert (row["run"], row["iteration"], row["count"], row["refused"]) == ("r6", 2, 2, True)
     assert (row["target"], iterations.thought.iloc[-1]) == ("'-/etc/shadow", '\'=1+1,"a"\\r\nb\\x00')
+
+
+def test_the_results_page_gives_the_figures_that_the_plans_rules_give(capsys):
+    study = ROOT / "examples/lab/memory-or-model"
+    runpy.run_path(study / "decide.py")["main"](study / "runs.csv")
+    printed, page = capsys.readouterr().out, (ROOT / "docs/lab-results.md").read_text()
+
+    figures = re.findall(r"\S+ \[.*\]", printed)
+    assert len(figures) == 24 and all(figure in page for figure in figures)
+    for number, verdict in re.findall(r"Hypothesis (.): (.*)", printed):
+        assert re.search(rf"^\| {number}\. .* \| {verdict} \|$", page, re.MULTILINE)
