@@ -1,8 +1,8 @@
-"""Our verdicts against those of a data set's own harness, which runs inside the sandbox.
+"""Our verdicts against those of EvalPlus's own harness, which runs inside the sandbox.
 
-python -m benchmarks.eval_peers evalplus|mbpp-plus|bigcodebench --python PATH [--data FOLDER] [--every N]
+python -m benchmarks.eval_peers evalplus|mbpp-plus --python PATH [--data FOLDER] [--every N]
 
-The interpreter needs the package `evalplus` or `bigcodebench`, and what the tasks import.
+The interpreter needs the package `evalplus`.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from bubblet.model import MIB, Limits
 from bubblet.runner import Runner
 
 _LIMITS = Limits(cpu_seconds=900, memory_bytes=3072 * MIB, total_seconds=86_400)
-# Each reads a task and its programs, and prints whether each passes: on the base tests, and on all.
+# It reads a task and its programs, and prints whether each passes: on the base tests, and on all.
 _EVALPLUS = """
 import json, sys
 import evalplus.eval
@@ -38,14 +38,6 @@ for inputs in (task["base_input"], task["plus_input"]):
     passing.append([code for code in passing[-1] if untrusted_check(kind, code, *arguments)[0] == "pass"])
 print(json.dumps([[code in passing[1], code in passing[2]] for code in programs]))
 """
-_BIGCODEBENCH = """
-import json, sys
-from bigcodebench.eval import untrusted_check
-task, programs = json.load(sys.stdin)
-calibrated = (task["code_prompt"] + "\\n    pass\\n" + code for code in programs)
-results = [untrusted_check(code, task["test"], task["entry_point"], 3072, 3072, 10)[0] for code in calibrated]
-print(json.dumps([[None, result == "pass"] for result in results]))
-"""
 
 
 def model_samples(data: Path, problems: list[Any], every: int) -> list[dict[str, Any]]:
@@ -60,11 +52,11 @@ def model_samples(data: Path, problems: list[Any], every: int) -> list[dict[str,
     return [{"task_id": task, "solution": prompts[task] + code} for task, code in codes]
 
 
-def mutants(problems: list[Any], prompt: str) -> list[dict[str, Any]]:
+def mutants(problems: list[Any]) -> list[dict[str, Any]]:
     """For want of a model's samples: each reference, and a copy with a number or a test changed."""
     samples = []
     for row in problems:
-        tree = ast.parse(reference := f"{row[prompt]}\n{row['canonical_solution']}")
+        tree = ast.parse(reference := f"{row['prompt']}\n{row['canonical_solution']}")
         for node in reversed(list(ast.walk(tree))):
             if isinstance(node, ast.Constant) and type(node.value) is int:
                 node.value += 1
@@ -76,9 +68,7 @@ def mutants(problems: list[Any], prompt: str) -> list[dict[str, Any]]:
     return samples
 
 
-def differences(
-    runner: Runner, harness: str, problems: list[Any], samples: list[dict[str, Any]]
-) -> list[Any]:
+def differences(runner: Runner, problems: list[Any], samples: list[dict[str, Any]]) -> list[Any]:
     rows: list[dict[str, Any]] = []
     print(evaluate(problems, samples, runner=runner, on_result=rows.append), flush=True)
     by_task = defaultdict(list)
@@ -86,7 +76,7 @@ def differences(
         by_task[row["task_id"]].append(row)
     inputs = [json.dumps([task, [row["solution"] for row in by_task[task["task_id"]]]]) for task in problems]
     found = []
-    for task, case in zip(problems, runner.run(harness, inputs, limits=_LIMITS).cases, strict=True):
+    for task, case in zip(problems, runner.run(_EVALPLUS, inputs, limits=_LIMITS).cases, strict=True):
         if case.outcome != "ok":
             found.append((task["task_id"], "their harness failed", case.outcome.value, case.stderr[-300:]))
             continue
@@ -108,7 +98,7 @@ def differences(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["evalplus", "mbpp-plus", "bigcodebench"])
+    parser.add_argument("check", choices=["evalplus", "mbpp-plus"])
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--python", required=True)
     parser.add_argument(
@@ -117,15 +107,12 @@ def main() -> None:
     given = parser.parse_args()
     if given.check == "evalplus":
         problems = read(given.data / "evalplus/HumanEvalPlus.jsonl.gz")
-        harness, samples = _EVALPLUS, model_samples(given.data, problems, given.every)
-    elif given.check == "mbpp-plus":
-        problems = read(given.data / "evalplus/MbppPlus.jsonl.gz")[:: given.every]
-        harness, samples = _EVALPLUS, mutants(problems, "prompt")
+        samples = model_samples(given.data, problems, given.every)
     else:
-        problems = read(given.data / "bigcodebench/subset.jsonl.gz")[:: given.every]
-        harness, samples = _BIGCODEBENCH, mutants(problems, "complete_prompt")
+        problems = read(given.data / "evalplus/MbppPlus.jsonl.gz")[:: given.every]
+        samples = mutants(problems)
     with Runner(python=given.python) as runner:
-        found = differences(runner, harness, problems, samples)
+        found = differences(runner, problems, samples)
     print(*found, f"{len(found)} differences in {len(samples)} samples", sep="\n")
 
 
