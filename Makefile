@@ -15,7 +15,7 @@ test: .venv/test
 
 # With the toolchains that are too large for CI: ghc, ocaml-nox, fp-compiler and Kotlin.
 test-languages: .venv/test
-	BUBBLET_TEST_LARGE_LANGUAGES=1 CI=true $(BIN)/pytest tests/running/test_languages.py
+	BUBBLET_TEST_LARGE_LANGUAGES=1 CI=true $(BIN)/pytest tests/running/test_languages.py tests/running/test_runner.py -k language
 
 # The tests that lean most on libraries, with each library at the lowest version that we allow.
 # The MCP and Inspect packages are left out, since they demand newer versions of the others.

@@ -56,6 +56,15 @@ def need(available, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def need_language(runner, name):
+    """As `need`, but the toolchains that are too large for CI are left to `make test-languages`."""
+    if name in ("haskell", "kotlin", "ocaml", "pascal") and not os.environ.get(
+        "BUBBLET_TEST_LARGE_LANGUAGES"
+    ):
+        pytest.skip("its toolchain is large; run make test-languages")
+    need(runner.languages()[name] is None, name)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets, which is not part of the project."""

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from bubblet.languages.builtin import BUILT_IN
 from tests.conftest import ROOT, need
 
 both = pytest.mark.parametrize("host", ["cluster", "docker"])
@@ -58,9 +59,11 @@ print(score([reply % "@", reply % "*"] * 4, ["assert f(300) == 300 ** 3"] * 8, l
 def test_every_language_runs(hosts, host):
     results = printed(hosts.bubblet(host, "languages", "--json"))["languages"]
 
-    missing = [result["detail"] for result in results if result["status"] == "unavailable"]
+    first = results[: len(LANGUAGES)]
+    missing = [result["detail"] for result in first if result["status"] == "unavailable"]
     need(not missing, "; ".join(missing))
-    assert [(result["language"], result["status"]) for result in results] == [(n, "ok") for n in LANGUAGES]
+    assert [(result["language"], result["status"]) for result in first] == [(n, "ok") for n in LANGUAGES]
+    assert [result for result in results if result["status"] == "broken"] == []
 
 
 def test_multiprocessing_runs_with_user_namespaces(hosts):
@@ -75,7 +78,7 @@ def test_a_container_with_no_ptrace_refuses_other_languages_by_name(hosts):
     done = hosts.bubblet("no-ptrace", "run", "hello.sh")
 
     assert python["status"] == "ok"
-    assert [result["detail"].split()[0] for result in others] == LANGUAGES[1:]
+    assert [result["detail"].split()[0] for result in others] == [each.name for each in BUILT_IN[1:]]
     assert all("single-process" in result["detail"] for result in others)
     assert (done.returncode, done.stdout) == (2, "")
     assert "bash needs" in done.stderr

@@ -3,7 +3,6 @@
 The toolchains of Haskell, Kotlin, OCaml and Pascal are too large for CI. `make test-languages` adds them.
 """
 
-import os
 from typing import NamedTuple
 
 import pytest
@@ -12,9 +11,7 @@ from bubblet import Limits, Runner
 from bubblet.judging.comparison import failed
 from bubblet.model import MIB
 from bubblet.model.errors import LanguageError
-from tests.conftest import need
-
-LARGE = ("haskell", "kotlin", "ocaml", "pascal")
+from tests.conftest import need, need_language
 
 
 class Trial(NamedTuple):
@@ -121,9 +118,7 @@ print(f"é{d(100000)}", end="")""",
 
 @pytest.mark.parametrize("language", TRIALS)
 def test_a_language_runs_crashes_and_meets_its_limit(runner, language):
-    if language in LARGE and not os.environ.get("BUBBLET_TEST_LARGE_LANGUAGES"):
-        pytest.skip("its toolchain is large; run make test-languages")
-    need(runner.languages()[language] is None, language)
+    need_language(runner, language)
     trial, limits = TRIALS[language], Limits(memory_bytes=256 * MIB)
 
     report = runner.run(trial.source, ["1\n", "2\n", "3\n"], language=language, limits=limits)

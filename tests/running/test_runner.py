@@ -11,7 +11,7 @@ import pytest
 import bubblet
 from bubblet import Input, InputError, LanguageError, Limits, Runner
 from bubblet.languages.builtin import BUILT_IN
-from tests.conftest import need
+from tests.conftest import need, need_language
 
 MIB = 1 << 20
 SUM = "print(sum(map(int, input().split())))"
@@ -54,7 +54,7 @@ def test_one_runner_serves_many_threads(runner):
 
 @pytest.mark.parametrize("language", BUILT_IN, ids=lambda language: language.name)
 def test_each_language_passes_its_self_test(runner, language):
-    need(runner.languages()[language.name] is None, language.name)
+    need_language(runner, language.name)
 
     report = runner.run(language.self_test, ["20 22\n"], language=language.name)
 
