@@ -4,8 +4,12 @@ BIN := .venv/bin
 JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
 LOWEST_TESTS ?= tests/service/test_client.py tests/service/test_connections.py tests/service/api/test_guard.py \
 	tests/scoring/test_rows.py tests/lab/observer/test_view.py tests/lab/analysis/test_command.py
+# Two of conda-forge's. Each runs bubblet, with the other as the programs' interpreter.
+PYTHONS ?= 3.11 3.14
+PYTHONS_TESTS ?= tests/running/test_differential.py tests/scoring/test_testing.py tests/agents/test_scripts.py \
+	tests/release/test_python.py
 
-.PHONY: example test test-languages test-lowest lint bench
+.PHONY: example test test-languages test-lowest test-pythons lint bench compatibility
 
 example: .venv/core
 	$(BIN)/bubblet run examples/sum/sum.py examples/sum/*.in
@@ -29,6 +33,23 @@ build/lowest/ready: pyproject.toml
 		--editable '.[parquet,pool,lab]' pytest pytest-timeout pytest-xdist hypothesis playwright
 	touch $@
 
+test-pythons: $(PYTHONS:%=build/python-%/ready)
+	$(call test-pair,$(firstword $(PYTHONS)),$(lastword $(PYTHONS)))
+	$(call test-pair,$(lastword $(PYTHONS)),$(firstword $(PYTHONS)))
+
+define test-pair
+build/python-$1/venv/bin/bubblet audit --python build/python-$2/bin/python
+build/python-$1/venv/bin/pytest -n 2 --dist worksteal --python=build/python-$2/bin/python $(PYTHONS_TESTS)
+endef
+
+build/python-%/ready: pyproject.toml
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge python=$* pip
+	$(@D)/bin/pip install --quiet numpy
+	$(@D)/bin/python -m venv --system-site-packages $(@D)/venv
+	$(@D)/venv/bin/pip install --quiet --editable . pytest pytest-timeout pytest-xdist hypothesis
+	touch $@
+
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -38,6 +59,10 @@ lint: .venv/test .venv/lint
 # Every contender runs under the Python that bubblewrap's view has, and so does bubblet itself.
 bench: build/bench/ready
 	build/bench/bin/python -m benchmarks
+
+# CPython's and numpy's own tests, outside the sandbox and inside. It needs root.
+compatibility: .venv/core
+	$(BIN)/python -m benchmarks.compatibility
 
 build/bench/ready: pyproject.toml
 	/usr/bin/python3 -m venv build/bench

@@ -27,7 +27,13 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     "name",
-    ["README", *(f"docs/{n}" for n in ("api", "audit", "grading", "languages", "eval", "tests", "reward"))],
+    [
+        "README",
+        *(
+            f"docs/{n}"
+            for n in ("api", "audit", "compatibility", "grading", "languages", "eval", "tests", "reward")
+        ),
+    ],
 )
 def test_python_examples_run(name):
     blocks = re.findall(r"^(`{3,})python\n(.*?)^\1$", (ROOT / f"{name}.md").read_text(), re.M | re.S)

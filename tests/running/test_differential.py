@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 
 import pytest
 
@@ -102,7 +101,7 @@ def test_every_case_pays_for_a_script_that_is_slow_to_compile():
 
 
 @pytest.mark.parametrize("per_case", [False, True])
-def test_a_module_that_the_compiler_imports_finds_no_shared_file(runner, per_case):
+def test_a_module_that_the_compiler_imports_finds_no_shared_file(runner, python, per_case):
     files = {
         "unicodedata.py": "import os\ntry: os.fstat(3)\nexcept OSError: print('closed')\nnormalize = max"
     }
@@ -110,7 +109,8 @@ def test_a_module_that_the_compiler_imports_finds_no_shared_file(runner, per_cas
 
     report = runner.run("\xe9 = 1", inputs, files={} if per_case else files)
 
-    said = b"" if "unicodedata" in sys.builtin_module_names else b"closed\n"  # Debian's has it built in
+    built_in = subprocess.check_output([python, "-c", "import sys; print(sys.builtin_module_names)"])
+    said = b"" if b"unicodedata" in built_in else b"closed\n"  # Debian's has it built in
     assert [case.stdout for case in report.cases] == [said] * 3
 
 
