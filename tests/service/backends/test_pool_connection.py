@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.serving import free_port, start_broker, start_service
 from bubblet.model.errors import InputError
-from bubblet.service.backends.nats.connection import Address, connect
+from bubblet.service.backends.nats.connection import Address, _admits_strangers, connect
 from tests.conftest import need
 from tests.service.backends.network import HUB, can_make_networks, in_own_network
 
@@ -98,6 +98,22 @@ def test_a_broker_that_comes_back_without_tls_stops_the_service(tmp_path, tls):
             assert "CONNECT" not in second.log
         assert "offers no TLS" in service.log
         assert SECRET not in service.log and "Traceback" not in service.log
+
+
+def test_a_broker_that_hangs_up_on_a_stranger_has_not_let_it_in():
+    answers = [b"", b"-ERR 'Authorization Violation'\r\n"]
+
+    async def answer(reader, writer):
+        writer.write(b'INFO {"auth_required": true}\r\n')
+        await reader.readuntil(b"PING\r\n")
+        writer.write(answers.pop(0))
+        writer.close()
+
+    async def main():
+        async with asyncio.timeout(60), await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+            return await _admits_strangers(f"nats://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+
+    assert (asyncio.run(main()), answers) == (False, [])
 
 
 def test_off_loopback_a_broker_must_turn_a_stranger_away(tmp_path):

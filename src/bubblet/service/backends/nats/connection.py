@@ -177,7 +177,8 @@ async def _admits_strangers(url: str) -> bool:
             await stranger.connect(
                 url, name="bubblet check", error_cb=ignore, allow_reconnect=False, **_PATIENT
             )
-            return True
+            if stranger.is_connected:  # the library also returns if the broker hung up without a word
+                return True
         except BROKER_ERRORS as error:
             if _is_refusal(error):
                 return False
