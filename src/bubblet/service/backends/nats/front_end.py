@@ -176,7 +176,9 @@ class FrontEnd:
                 try:
                     message = await announced.next_msg(_RECHECK_SECONDS)
                     current = replace(current, ending=await self._broker.read_ending(message.data))
-                except BROKER_ERRORS:
+                except BROKER_ERRORS as error:
+                    if self._client.is_closed:  # for good, and every further try would fail without a pause
+                        raise Refusal(503, "unavailable", "the pool's broker cannot be reached") from error
                     current = await self._look_again(current)
             return current
         finally:
