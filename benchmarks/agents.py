@@ -98,9 +98,19 @@ def mib(path, *keys):
     return sum(int(line.split()[1]) for line in lines if line.startswith(keys)) / 1024
 
 
+def is_a_jobs_init(pid):
+    """It runs in its fork server's memory, which would otherwise count twice."""
+    ids = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if "NSpid" in line)
+    return ids.split()[-1] == "1" and family(pid) == [pid]
+
+
 def memory_mib(pids):
     """Their proportional set size and page tables, and the whole host's kernel objects and stacks."""
-    own = sum(mib(f"/proc/{p}/smaps_rollup", "Pss:") + mib(f"/proc/{p}/status", "VmPTE:") for p in pids)
+    own = sum(
+        mib(f"/proc/{pid}/smaps_rollup", "Pss:") + mib(f"/proc/{pid}/status", "VmPTE:")
+        for pid in pids
+        if not is_a_jobs_init(pid)
+    )
     return own, mib("/proc/meminfo", "Slab:", "KernelStack:", "Percpu:")
 
 

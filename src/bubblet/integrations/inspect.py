@@ -34,7 +34,13 @@ if TYPE_CHECKING:
     from bubblet.runner.sandbox import Sandbox
 
 _USER = "bubblet"
-_SETTINGS = {"version": int, "python": str, "profile": str, "cpus": int | float, "limits": dict}
+_SETTINGS: dict[str, Any] = {
+    "version": int,
+    "python": str,
+    "profile": str,
+    "cpus": int | float,
+    "limits": dict,
+}
 
 
 @sandboxenv(name="bubblet")
@@ -156,7 +162,7 @@ def read_settings(config: SandboxEnvironmentConfigType | None) -> dict[str, Any]
         for name, value in settings.items():
             if name not in _SETTINGS:
                 raise InputError(f"unknown setting {name!r}; the settings are {', '.join(_SETTINGS)}")
-            if not isinstance(value, _SETTINGS[name]):  # type: ignore[arg-type]
+            if not isinstance(value, _SETTINGS[name]):
                 raise InputError(f"{name} cannot be {value!r}")
         if settings.pop("version", 1) != 1:
             raise InputError("this bubblet reads version 1")

@@ -95,7 +95,7 @@ class _Tools:
                 images.append(image)
             elif isinstance(text := display.get("text/plain"), str) and text != result.value:
                 texts.append(text)
-        sections = (*_streams(result), *texts, result.value, result.error and result.error.traceback)
+        sections = (*_streams(result), *texts, result.value, result.error.traceback if result.error else None)
         notes = [self._ending(result), None if result.state_kept else _STATE_LOST]
         return self._result(sections, notes, images, failed=result.outcome != Outcome.OK)
 
