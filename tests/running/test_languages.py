@@ -148,6 +148,11 @@ def test_a_dialect_changes_the_options(runner, dialect, source):
     assert runner.run(source, language=dialect).cases[0].outcome == "runtime_error"
 
 
+def test_csharp_is_refused_by_name_where_mono_would_abort():
+    with Runner(slots=1, profile="landlock") as runner:
+        assert "needs /proc" in runner.languages()["csharp"]
+
+
 def test_an_unknown_dialect_lists_the_known(runner):
     with pytest.raises(LanguageError, match="choose from rust:2015"):
         runner.run("", language="rust:1999")

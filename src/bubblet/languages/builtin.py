@@ -44,6 +44,7 @@ class Language:
     environment: Mapping[str, str] = field(default_factory=dict)
     reserved_bytes: int = 256 << 20
     unix_newlines: bool = False
+    needs_proc: bool = False
 
     @property
     def source_name(self) -> str:
@@ -157,6 +158,7 @@ BUILT_IN = (
         run=_words("mono out/main.exe"),
         folders=("etc/mono", "/etc/mono/config", "/etc/mono/4.5"),
         environment={"MONO_DEBUG": "no-gdb-backtrace", "MONO_DISABLE_SHARED_AREA": "1"},
+        needs_proc=True,  # Mono finds its stack in /proc/self/maps, and aborts without it
         reserved_bytes=4 * _GIB,
         self_test="""using System; using System.Linq;
             class Sum { static void Main() =>

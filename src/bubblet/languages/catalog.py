@@ -42,6 +42,11 @@ class Catalog:
                     f"{name} needs processes, threads or files, which the {policy.profile.name} profile "
                     "cannot bound; `bubblet audit` says what would unlock it"
                 )
+            if language.needs_proc and not policy.own_root:
+                raise LanguageError(
+                    f"{name} needs /proc, which the {policy.profile.name} profile cannot show; "
+                    "`bubblet audit` says what would unlock it"
+                )
             toolchain = self.python if name == "python" else find_toolchain(language)
             policy.check(toolchain.runtime)
             self._found.setdefault((policy, name), toolchain._replace(warm=toolchain.warm and policy.warm))
