@@ -29,7 +29,7 @@ sed "s/LAYER/$(sha256sum layer.tar | cut -d' ' -f1)/" >image.json <<'END'
 END
 echo '[{{"Config": "image.json", "RepoTags": ["bubblet:latest"], "Layers": ["layer.tar"]}}]' >manifest.json
 tar -c * | docker load
-mount /dev/nvme0n2 $(docker image inspect --format '{{{{.GraphDriver.Data.UpperDir}}}}' bubblet)
+mount -o ro /dev/nvme0n2 $(docker image inspect --format '{{{{.GraphDriver.Data.UpperDir}}}}' bubblet)
 """
 
 
