@@ -249,7 +249,9 @@ class Process:
     def _socket_bytes(self) -> tuple[int, int]:
         """What its Unix sockets may hold, and what its IP sockets do."""
         if self._network:
-            return sockets.full_bytes(self._network[0]), sockets.queued_bytes(self._network[1:])
+            full = sockets.full_bytes(self._network[0])
+            # To list even an empty network, the kernel spends milliseconds on the whole host's table.
+            return full, full and sockets.queued_bytes(self._network[1:])
         if self._policy.own_root and isinstance(self.meter, ProcMeter):
             return sockets.full_bytes_in_network_of(self._server.keeper.pid), 0
         return self._scratch.sockets * sockets.buffer_bytes(), 0
