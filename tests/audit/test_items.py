@@ -158,7 +158,8 @@ def test_importing_the_audit_starts_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).stdout == b"False\n"
 
 
-def test_one_slot_is_no_false_breach(cli):
-    done = cli("audit", "--slots", "1", "--only", "read-neighbour")
+@pytest.mark.parametrize("profile", ["full", "landlock"])
+def test_one_slot_is_no_false_breach(cli, profile):
+    done = cli("audit", "--slots", "1", "--profile", profile, "--only", "read-neighbour")
 
     assert done.returncode == 0, done.stdout
