@@ -79,6 +79,7 @@ def unconfined(path, cases):
 
 def bubblewrap(path, cases):
     settings = [word for each in _SETTINGS if os.path.exists(each) for word in ("--ro-bind", each, each)]
+    settings += ("--setenv", "HOME", "/tmp")
     settings *= "pyplot" in path or path.endswith(".java")
     return _each(bubblewrap_command(os.path.dirname(path), *settings, *_command(path, "/w")), cases)
 
