@@ -63,9 +63,9 @@ class Daemon:
         lines = self.log.split("\n")[:-1]
         return [json.loads(line) for line in lines if f'"event": "{name}"' in line]
 
-    def expect(self, name):
+    def expect(self, name, seconds=240):
         """Wait for the first event of this name."""
-        until(lambda: self.events(name) or self.process.poll() is not None, f"the event {name}", 240)
+        until(lambda: self.events(name) or self.process.poll() is not None, f"the event {name}", seconds)
         if not self.events(name):
             raise RuntimeError(f"it ended without the event {name}:\n{self.log}")
         return self.events(name)[0]
@@ -95,13 +95,14 @@ def start_broker(folder, port, *options, host="127.0.0.1", prefix=()):
     return broker
 
 
+def children(pid):
+    listings = glob.glob("task/*/children", root_dir=f"/proc/{pid}")
+    return [child for listing in listings for child in read_proc(pid, listing).split()]
+
+
 def descendants(pid):
     """Every process below `pid`, with its start time, which tells it from a later one of the same number."""
-    found = set()
-    for listing in glob.glob(f"/proc/{pid}/task/*/children"):
-        for child in _read(Path(listing)).split():
-            found |= {(child, _start_time(child)), *descendants(child)}
-    return found
+    return {each for child in children(pid) for each in ((child, _start_time(child)), *descendants(child))}
 
 
 def survivors(processes):
@@ -109,12 +110,12 @@ def survivors(processes):
 
 
 def _start_time(pid):
-    fields = _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
+    fields = read_proc(pid, "stat").rpartition(")")[2].split()
     return fields[19] if fields and fields[0] != "Z" else None
 
 
-def _read(path):
+def read_proc(pid, name):
     try:
-        return path.read_text()
+        return Path(f"/proc/{pid}/{name}").read_text()
     except OSError:  # the process has just ended
         return ""
