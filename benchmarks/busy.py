@@ -14,7 +14,7 @@ from contextlib import ExitStack
 
 from bubblet import Limits, Runner
 from bubblet.model import MIB
-from bubblet.runner.joined import Peer, submit_pair
+from bubblet.runner.pairs.testing import Peer, submit_pair
 
 LIMITS = Limits(
     cpu_seconds=0.1, wall_seconds=0.2, memory_bytes=48 * MIB, output_bytes=MIB, total_seconds=0.15

@@ -133,7 +133,7 @@ def test_the_policy_is_the_one_that_a_program_meets(cli, tmp_path):
     assert {point.removeprefix("/.toolchain") for point in points} <= {"/", *mounts}
 
 
-def test_the_recital_has_every_part(cli):
+def test_the_printed_policy_has_every_part(cli):
     done = cli("policy", "--language", "Bash")
     parts = (
         "identity",

@@ -32,7 +32,7 @@ def folder(tmp_path):
 @pytest.fixture
 def bubblet(monkeypatch):
     """Run a command in this process, without the audit, and check its exit status."""
-    monkeypatch.setattr("bubblet.cli.lab_run._audit", no_audit)
+    monkeypatch.setattr("bubblet.cli.lab.run._audit", no_audit)
     handler = signal.getsignal(signal.SIGTERM)
 
     def run(*arguments, status=0):

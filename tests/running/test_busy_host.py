@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from bubblet import Limits, Runner
 from bubblet.engine.supervise.clock import WallClock
-from bubblet.runner.joined import Peer, submit_pair
+from bubblet.runner.pairs.testing import Peer, submit_pair
 
 BURN = """import os, threading, time
 def burn(seconds):

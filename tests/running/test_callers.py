@@ -17,7 +17,7 @@ def test_forks_of_the_caller_stall_none_of_its_cases():
     """The forks live until every case has ended, or give up after a minute. Each server start is a chance."""
     done = run_caller("""
 import select
-from bubblet.runner.joined import Peer, submit_pair
+from bubblet.runner.pairs.testing import Peer, submit_pair
 hold, release = os.pipe()
 reader, limits = "import os; os.read(3, 1)", bubblet.Limits()
 with bubblet.Runner(slots=2) as runner:

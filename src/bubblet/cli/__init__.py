@@ -19,11 +19,11 @@ _COMMANDS = {
     "grade": ("grade.command", "Grade programs against a problem's cases."),
     "eval": ("eval.command", "Score a model's samples on HumanEval, MBPP, APPS or TACO."),
     "mcp": ("mcp.command", "Give an assistant a sandbox, over MCP."),
-    "serve": ("serve.command", "Accept programs over HTTP."),
-    "token": ("token.command", "Make and revoke tokens for the service."),
-    "worker": ("worker.command", "Run submissions for a pool of hosts."),
+    "serve": ("service.serve.command", "Accept programs over HTTP."),
+    "token": ("service.token.command", "Make and revoke tokens for the service."),
+    "worker": ("service.worker.command", "Run submissions for a pool of hosts."),
     "lab": ("lab.command", "Keep a language model sealed in, and analyse what it tried."),
-    "observe": ("observe.command", "Watch and steer a lab run."),
+    "observe": ("lab.observe.command", "Watch and steer a lab run."),
 }
 _EXTRAS = {
     "mcp": "mcp",

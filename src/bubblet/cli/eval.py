@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from bubblet.cli._scoring import OpenBackend, progress_bar, scoring_options
 from bubblet.cli.options import print_json
+from bubblet.cli.scoring import OpenBackend, progress_bar, scoring_options
 from bubblet.model.tests import TEST_MODES, Mode
 from bubblet.model.text import printable
 from bubblet.scoring.evaluation import evaluate

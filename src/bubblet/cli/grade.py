@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from bubblet.cli._scoring import OpenBackend, progress_bar, scoring_options
 from bubblet.cli.options import print_json
 from bubblet.cli.results import display_width
+from bubblet.cli.scoring import OpenBackend, progress_bar, scoring_options
 from bubblet.grading.grader import Options
 from bubblet.grading.grades import NOT_GRADED, Grade, Grades
 from bubblet.grading.grading import grade_all, hand_ins

@@ -20,7 +20,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self._table:
             return None
-        module, name = self._table[cmd_name][0].split(".")
+        module, name = self._table[cmd_name][0].rsplit(".", 1)
         command: click.Command = getattr(importlib.import_module(f"{__package__}.{module}"), name)
         return command
 

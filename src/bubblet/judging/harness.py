@@ -105,7 +105,7 @@ def submit_joined(
     runner: Backend, tests: Call, solution: Call, limits: Limits, group: str = ""
 ) -> Future[Transcript]:
     """Run the tests' program, which reports, and the solution's in another sandbox."""
-    from bubblet.runner.joined import Peer, submit_pair
+    from bubblet.runner.pairs.testing import Peer, submit_pair
 
     local, token = local_runner(runner), os.urandom(16).hex()
 

@@ -16,11 +16,11 @@ from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Case, Input, Limits, Report, Submission
 from bubblet.model.errors import BubbletError, InputError, LanguageError
 from bubblet.model.program import Program
-from bubblet.runner import recital
 from bubblet.runner.batch import Batch
 from bubblet.runner.caching import Caches
 from bubblet.runner.capacity import fit_slots
 from bubblet.runner.census import Census, take_census
+from bubblet.runner.policy import describe_policy, digest_of
 from bubblet.runner.scheduler import Scheduler, Work
 from bubblet.runner.slots import Budget
 from bubblet.runner.warming import WarmPackages
@@ -71,7 +71,7 @@ class Runner:
         self._slots, most_servers = fit_slots(self._slots, exactly=slots is not None)
         self._catalog = Catalog(python, languages)
         self._engine = self._catalog.open_engine(profile, self._enclosure)
-        self._digest = recital.digest_of(self._engine.policy, self._catalog)
+        self._digest = digest_of(self._engine.policy, self._catalog)
         self._scheduler = Scheduler(self._engine, self._slots, most_servers, self._budget)
         in_background = functools.partial(self._scheduler.add, group=_OUR_GROUP)
         self._caches = Caches(in_background, self._budget.total_bytes)
@@ -231,7 +231,7 @@ class Runner:
         """Everything that a submission can reach, as JSON, from the data that enforces it."""
         passed_over = self._engine.passed_over
         why = "; ".join(f"not {name}: {reason}" for name, reason in passed_over.items())
-        return recital.describe(self._engine, self._catalog, self._caches.in_use) | {
+        return describe_policy(self._engine, self._catalog, self._caches.in_use) | {
             "why": why or f"a trial program ran under {self.profile}",
             "unlock": "; and ".join(dict.fromkeys(passed_over.values())) or None,
             "limits": self._default_limits.to_json(),

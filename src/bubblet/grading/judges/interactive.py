@@ -16,7 +16,7 @@ from bubblet.judging.futures import driven
 from bubblet.model import MIB, Case, Input, Outcome, Submission, Verdict
 from bubblet.model.errors import InputError
 from bubblet.projects.entry import Project
-from bubblet.runner.dialogue import Dialogue, Speaker, submit_compile, submit_dialogues
+from bubblet.runner.pairs.interactive import Dialogue, Speaker, submit_compile, submit_dialogues
 from bubblet.runner.runner import Runner
 
 _WAITING_HINT = "was it waiting for the judge? Output must be flushed"

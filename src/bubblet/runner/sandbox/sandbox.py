@@ -18,9 +18,9 @@ from bubblet.model.errors import BubbletError, HostError
 from bubblet.model.files import as_bytes
 from bubblet.model.sandbox.calls import Call, ScriptCall
 from bubblet.model.sandbox.methods import SandboxMethods
-from bubblet.runner import recital
 from bubblet.runner.capacity import fit_slots
 from bubblet.runner.census import Census, take_census
+from bubblet.runner.policy import describe_policy
 from bubblet.runner.runner import Runner
 from bubblet.runner.sandbox.scripts import Scripts
 from bubblet.runner.sandbox.session import Session, settle
@@ -92,7 +92,7 @@ class Sandbox(SandboxMethods):
 
     def policy(self) -> dict[str, Any]:
         """What a script can reach, as JSON."""
-        described = recital.describe(self._workspace.engine, self._workspace.catalog)
+        described = describe_policy(self._workspace.engine, self._workspace.catalog)
         return described | {"limits": self._limits.to_json()}
 
     def pause(self) -> None:

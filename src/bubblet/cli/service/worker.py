@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from bubblet.cli._hosting import audited_host, credentials_option, drain_option, duration
 from bubblet.cli.options import runner_options
+from bubblet.cli.service.hosting import audited_host, credentials_option, drain_option, duration
 from bubblet.service.backends.host import Host
 from bubblet.service.backends.nats.connection import Address, connect
 from bubblet.service.backends.nats.worker import Worker

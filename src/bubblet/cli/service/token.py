@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from bubblet.cli._hosting import FILE
 from bubblet.cli.options import json_option, print_json
+from bubblet.cli.service.hosting import FILE
 from bubblet.model.text import printable
 from bubblet.service.tokens import add_token, read_tokens, revoke_token
 

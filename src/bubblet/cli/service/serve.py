@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from bubblet.cli._hosting import FILE, audited_host, credentials_option, drain_option, duration
 from bubblet.cli.options import limit_options, runner_options, size
+from bubblet.cli.service.hosting import FILE, audited_host, credentials_option, drain_option, duration
 from bubblet.model.errors import InputError
 from bubblet.service.addresses import is_loopback, parse_origin
 from bubblet.service.api.admission import Quota, Service

@@ -36,7 +36,7 @@ def digest_of(policy: Policy, catalog: Catalog) -> str:
     return blake2b(ascii(declared).encode(), digest_size=8).hexdigest()
 
 
-def describe(
+def describe_policy(
     engine: Engine, catalog: Catalog, with_cache: Callable[[Toolchain], Toolchain] = lambda same: same
 ) -> dict[str, Any]:
     """The reachable set. It looks for every language's toolchain."""

@@ -1,0 +1,1 @@
+"""The commands that host a service: `serve`, `worker` and `token`."""
