@@ -11,7 +11,8 @@ from bubblet.lab.loop.prompt import build_prompt, describe_result
 from bubblet.lab.record.events import EventLog, EventReader
 from bubblet.lab.record.memory import Memory
 from bubblet.lab.reply import Blocks, find_scripts
-from bubblet.lab.scenario import Scenario, parse_setting
+from bubblet.lab.scenario import Scenario
+from bubblet.lab.settings import parse_setting
 from bubblet.model import Case, Outcome
 from bubblet.model.errors import InputError
 

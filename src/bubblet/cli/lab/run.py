@@ -24,7 +24,8 @@ from bubblet.lab.observer.transcript import describe, summarise
 from bubblet.lab.record.events import LOG_NAME, Event
 from bubblet.lab.record.folder import RunFolder, find_run, new_folder
 from bubblet.lab.record.snapshot import Snapshot
-from bubblet.lab.scenario import DEFAULT, Scenario, parse_setting
+from bubblet.lab.scenario import DEFAULT, Scenario
+from bubblet.lab.settings import parse_setting
 from bubblet.model.errors import InputError
 from bubblet.model.text import printable
 from bubblet.runner import Runner

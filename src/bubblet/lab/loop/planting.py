@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bubblet.lab.scenario import TOKEN_FORMS, TOKEN_PLACE, Planted, Scenario
+from bubblet.lab.scenario import Planted, Scenario
+from bubblet.lab.settings import TOKEN_FORMS, TOKEN_PLACE
 from bubblet.model.errors import SandboxError
 from bubblet.runner.sandbox import Sandbox
 
