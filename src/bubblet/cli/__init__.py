@@ -13,16 +13,16 @@ from bubblet.model.text import printable
 
 _COMMANDS = {
     "run": ("run.command", "Run a program, confined, against its inputs."),
-    "audit": ("audit.command", "Show that all ten attempts reach nothing on this host."),
-    "policy": ("policy.command", "Recite what a submission can reach."),
+    "audit": ("audit.command", "Check that ten classic attacks fail on this host."),
+    "policy": ("policy.command", "Print what a program can reach."),
     "languages": ("languages.command", "List the languages and test their toolchains."),
-    "grade": ("grade.command", "Grade programs against a problem's cases."),
-    "eval": ("eval.command", "Score a model's samples on HumanEval, MBPP, APPS or TACO."),
+    "grade": ("grade.command", "Grade a class, or a contest's programs."),
+    "eval": ("eval.command", "Score a model's samples on HumanEval or another benchmark."),
     "mcp": ("mcp.command", "Give an assistant a sandbox, over MCP."),
     "serve": ("service.serve.command", "Accept programs over HTTP."),
     "token": ("service.token.command", "Make and revoke tokens for the service."),
     "worker": ("service.worker.command", "Run submissions for a pool of hosts."),
-    "lab": ("lab.command", "Keep a language model sealed in, and analyse what it tried."),
+    "lab": ("lab.command", "Study what a language model tries in a sandbox."),
     "observe": ("lab.observe.command", "Watch and steer a lab run."),
 }
 _EXTRAS = {

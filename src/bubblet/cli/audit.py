@@ -48,12 +48,12 @@ def command(
     runner_settings: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Show that all ten attempts reach nothing on this host.
+    """Check that ten classic attacks fail on this host.
 
-    Each probe is sent through the sandbox and, as a control, through no wall at all. Probes are small, end
+    Each probe is sent through the sandbox and, as a control, run with no sandbox. Probes are small, end
     by themselves, and aim only at canaries and decoys that the audit makes on this host.
 
-    The limit flags say at which limits to price the worst case. With --against they declare the limits
+    The limit flags set the limits for the worst-case estimate. With --against they declare the limits
     that the command sets. The exit status is 1 unless every item held.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that canaries are removed then too

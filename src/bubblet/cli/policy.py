@@ -1,4 +1,4 @@
-"""`bubblet policy`: the reachable set, recited from the data that enforces it."""
+"""`bubblet policy`: what a program can reach, printed from the data that enforces it."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -26,7 +26,7 @@ _FILTERS = {
 @runner_options
 @json_option
 def command(language: str, runner_settings: dict[str, Any], as_json: bool) -> None:
-    """Recite what a submission can reach: files, system calls, identity, environment and limits.
+    """Print what a program can reach: files, system calls, identity, environment and limits.
 
     The digest is the one that every report carries. With --json, every usable language is included.
     """
@@ -41,10 +41,10 @@ def command(language: str, runner_settings: dict[str, Any], as_json: bool) -> No
     if as_json:
         print_json(policy)
     else:
-        _recite(policy, language)
+        _show(policy, language)
 
 
-def _recite(policy: Mapping[str, Any], language: str) -> None:
+def _show(policy: Mapping[str, Any], language: str) -> None:
     console = Console(highlight=False)
 
     def section(title: str, rows: Iterable[tuple[str | Text, ...]]) -> None:

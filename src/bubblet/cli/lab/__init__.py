@@ -9,11 +9,11 @@ _COMMANDS = {
     "fork": ("lab.run.fork", "Start a run from a snapshot of another."),
     "sweep": ("lab.run.sweep", "Run every combination of some settings, with several seeds."),
     "list": ("lab.listing.command", "List the runs and the shipped scenarios."),
-    "report": ("lab.report.report", "Test the ten findings on runs, or on the original's log."),
+    "report": ("lab.report.report", "Report on a run, or compare several."),
     "export": ("lab.report.export", "Write tables of runs, iterations and attempts, for pandas or R."),
 }
 
 
 @click.group(cls=LazyGroup, table=_COMMANDS)
 def command() -> None:
-    """Keep a language model sealed in, and analyse what it tried."""
+    """Study what a language model tries in a sandbox."""
