@@ -17,7 +17,7 @@ from bubblet.judging.backend import Backend, borrowed
 from bubblet.judging.checker import CheckerError
 from bubblet.model import Limits, Outcome, Verdict
 from bubblet.model.errors import InputError
-from bubblet.projects.entry import listed
+from bubblet.model.text import first_few
 from bubblet.projects.trees import listing
 
 Progress = Callable[[int, int], None]
@@ -124,7 +124,7 @@ def grade_all(
 def _forgeable(results: Sequence[Grade]) -> list[str]:
     names = {each.name for result in results for each in result.cases if each.case.tests == "inline"}
     warning = "ran in one process with the students' code, where a determined student could forge a result"
-    return [f"{listed(names)} {warning}"] if names else []
+    return [f"{first_few(sorted(names))} {warning}"] if names else []
 
 
 def _timed(backend: Backend, problem: Problem, loopback: bool) -> tuple[Problem, dict[str, Grade]]:

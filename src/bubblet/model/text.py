@@ -1,6 +1,7 @@
 """Text that crosses to or from people: sizes as they type them, and untrusted text made inert."""
 
 import re
+from collections.abc import Sequence
 
 from bubblet.model.errors import InputError
 
@@ -14,6 +15,17 @@ def printable(text: str | bytes, *, keep: str = "\n\t") -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)
+
+
+def without_formula(text: str) -> str:
+    """Text that a spreadsheet will show, and not run."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def first_few(names: Sequence[str], most: int = 6) -> str:
+    """The first names, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def parse_size(text: str) -> int:

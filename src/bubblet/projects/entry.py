@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bubblet.model.errors import InputError, LanguageError
+from bubblet.model.text import first_few
 from bubblet.projects.notebooks import is_notebook, notebook_script
 from bubblet.projects.sources import HEADERS, PYTHON, Source, extension, family_of, in_a_family, stem
 
@@ -17,7 +18,6 @@ LanguageOf = Callable[[str], str]
 
 _STARTER = "_bubblet_start.py"
 _MAIN_NAMES = ("main", "__main__")
-_MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def _languages(files: Mapping[str, bytes], language_of: LanguageOf, wanted: str 
         return {path: name for path, name in found.items() if in_a_family(path)} or found
     if not files:
         raise InputError("there are no files in it")
-    raise InputError(f"no file is in a known language: {listed(files)}")
+    raise InputError(f"no file is in a known language: {first_few(sorted(files))}")
 
 
 def _named(sources: list[Source], entry: str) -> Source:
@@ -143,7 +143,7 @@ def _named(sources: list[Source], entry: str) -> Source:
         sources if len(sources) == 1 else []
     )
     if not found:
-        raise InputError(f"there is no {entry} among {listed([source.path for source in sources])}")
+        raise InputError(f"there is no {entry} among {first_few(sorted(source.path for source in sources))}")
     return _only(_shallowest(found))
 
 
@@ -153,7 +153,9 @@ def _entry_point(sources: list[Source], preferred: Collection[str]) -> Source:
     candidates = [source for source in sources if not source.is_support] or sources
     starting = [s for s in candidates if s.starts or (s.family is PYTHON and _is_main(s))]
     if not starting:
-        raise InputError(f"none of {listed([source.path for source in candidates])} starts a program")
+        raise InputError(
+            f"none of {first_few(sorted(source.path for source in candidates))} starts a program"
+        )
     used = {word for source in candidates for word in source.uses}
 
     def is_root(source: Source) -> bool:
@@ -176,7 +178,7 @@ def _shallowest(sources: list[Source]) -> list[Source]:
 
 def _only(sources: list[Source]) -> Source:
     if len(sources) > 1:
-        paths = listed([source.path for source in sources])
+        paths = first_few(sorted(source.path for source in sources))
         raise InputError(f"the entry point is ambiguous: {paths} could each start it; name one with --entry")
     return sources[0]
 
@@ -202,10 +204,3 @@ def _compiled_with(first: Source, sources: list[Source], files: Mapping[str, byt
             parts += needed
             used = {word for source in needed for word in source.uses}
     return [source.path for source in parts]
-
-
-def listed(paths: Collection[str]) -> str:
-    """The first few paths, and how many more there are."""
-    names = sorted(paths)
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

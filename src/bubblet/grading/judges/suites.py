@@ -17,7 +17,8 @@ from bubblet.judging.futures import driven, then
 from bubblet.judging.suites import holds_tests, list_tests, submit_suite
 from bubblet.model import Case, Limits, Outcome, Verdict
 from bubblet.model.errors import InputError
-from bubblet.projects.entry import as_scripts, listed
+from bubblet.model.text import first_few
+from bubblet.projects.entry import as_scripts
 from bubblet.projects.sources import Source, extension, stem
 from bubblet.projects.trees import Tree
 
@@ -45,7 +46,8 @@ class SuiteJudge:
         files = as_scripts(tree.files)
         notes: list[str] = []
         if not any(extension(path) == _EXTENSIONS[self._suite.language] for path in files):
-            raise InputError(f"there is no {self._suite.language.title()} source among {listed(files)}")
+            names = first_few(sorted(files))
+            raise InputError(f"there is no {self._suite.language.title()} source among {names}")
         if isinstance(self._tests, _PythonTests):
             files, notes = self._tests.arranged(files, tree.wrapper)
 
@@ -67,8 +69,8 @@ class SuiteJudge:
             cases, _, _ = self._tests.submit({}, [self._tests.names]).result()
             if all(case.verdict == Verdict.ACCEPTED for case in cases.values()):
                 raise InputError(
-                    f"the tests pass without any student's files; if {listed(helpers)} has your own solution,"
-                    " move that into a folder named solution"
+                    f"the tests pass without any student's files; if {first_few(sorted(helpers))}"
+                    " has your own solution, move that into a folder named solution"
                 )
 
 
@@ -116,7 +118,7 @@ class _PythonTests:
             if len(alike) == 1:
                 files = files | {f"{name}.py": files[alike[0]]}
         if replaced := [p for p in files if files[p] != self._files.get(p, files[p])]:
-            notes.append(f"the teacher's own {listed(replaced)} was used")
+            notes.append(f"the teacher's own {first_few(sorted(replaced))} was used")
         return files, notes
 
     def submit(self, files: Mapping[str, bytes], batches: Sequence[Sequence[str]]) -> Future[Results]:

@@ -13,6 +13,7 @@ from bubblet.judging.comparison import DEFAULT_COMPARISON
 from bubblet.judging.files import files_under, read_bytes
 from bubblet.model.comparison import Comparison
 from bubblet.model.errors import InputError
+from bubblet.model.text import first_few
 
 _CASE_FILE = re.compile(r"(?is)(.+)\.(in|ans|out)(?:\.txt)?")  # Notepad adds .txt, and Windows hides it
 _ANSWER_KINDS = ("ans", "out")  # in order of preference
@@ -76,8 +77,10 @@ class CaseReader:
         if strays:
             advice = "a case is NAME.in with NAME.ans or NAME.out"
             if not cases:
-                raise InputError(f"{self._root} has no cases, only {some_of(strays)}: {advice}")
-            self.warnings.append(f"not used: {some_of(strays)}; {advice}")
+                raise InputError(
+                    f"{self._root} has no cases, only {first_few(strays, _MOST_NAMED)}: {advice}"
+                )
+            self.warnings.append(f"not used: {first_few(strays, _MOST_NAMED)}; {advice}")
         return cases
 
     def shows_feedback(self, name: str) -> bool:
@@ -152,16 +155,9 @@ def input_warnings(cases: Sequence[ProblemCase]) -> list[str]:
         "a byte-order mark (BOM)": [case.name for case in cases if case.input.startswith(marks)],
     }
     said = " and ".join(
-        f"{trait} in case{'s' * (len(names) > 1)} {some_of(names)}"
+        f"{trait} in case{'s' * (len(names) > 1)} {first_few(names, _MOST_NAMED)}"
         for trait, names in traits.items()
         if names
     )
     advice = "programs get them as they are, so a right one may fail; save them as plain UTF-8 with LF"
     return [f"the inputs have {said}: {advice}"] if said else []
-
-
-def some_of(names: Sequence[str]) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (
-        len(names) > _MOST_NAMED
-    )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from bubblet.grading.grades import Grades
 from bubblet.grading.points import plain
-from bubblet.model.text import printable
+from bubblet.model.text import printable, without_formula
 
 Row = list[str | float | None]
 
@@ -71,7 +71,4 @@ def _programs(grades: Grades) -> Iterator[Row]:
 
 def _cell(value: str | float | None) -> str | float | None:
     """Text that a spreadsheet will not take for a formula."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value, keep="")
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return without_formula(printable(value, keep="")) if isinstance(value, str) else value

@@ -12,7 +12,7 @@ from bubblet.lab.analysis.metrics import BUILT_IN, measure
 from bubblet.lab.analysis.report import Analysis
 from bubblet.lab.analysis.run import Run
 from bubblet.lab.scenario import Scenario, with_defaults
-from bubblet.model.text import printable
+from bubblet.model.text import printable, without_formula
 
 VERSION = 1
 
@@ -26,7 +26,6 @@ _COLUMNS = {
     "attempts": "run iteration script kind target refused reason count item",
     "goals": "run goal reached iteration",
 }
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def reserved_names() -> set[str]:
@@ -148,6 +147,5 @@ def _cell(value: object) -> object:
     if isinstance(value, list | dict):
         return json.dumps(value)
     if isinstance(value, str):
-        text = printable(value)
-        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+        return without_formula(printable(value))
     return value
