@@ -3,12 +3,13 @@
 import ast
 import errno
 import inspect
+import itertools
 import os
 
 import pyseccomp
 import pytest
 
-from bubblet.engine.confine import case, landlock, launcher
+from bubblet.engine.confine import case, kernel, landlock, launcher
 from bubblet.engine.host import features
 from bubblet.engine.supervise import forkserver
 from bubblet.engine.supervise.streams import Stream
@@ -29,11 +30,10 @@ def failing(module, step, error=errno.EIO):
 def steps_of(module, sequence):
     """Read from the sequence itself, so that a new step is tested as soon as it is written."""
     calls = (n.func for n in ast.walk(ast.parse(inspect.getsource(sequence))) if isinstance(n, ast.Call))
-    names = [call.id for call in calls if isinstance(call, ast.Name) and call.id in vars(module)]
-    return [(f"engine/confine/{module.__name__.rpartition('.')[2]}", name) for name in names]
+    return [call.id for call in calls if isinstance(call, ast.Name) and call.id in vars(module)]
 
 
-STEPS = steps_of(launcher, launcher.launch) + steps_of(case, case.confine)
+SERVER_STEPS, CASE_STEPS = steps_of(launcher, launcher.launch), steps_of(case, case.confine)
 
 
 @pytest.fixture(autouse=True)
@@ -66,13 +66,25 @@ def break_core(monkeypatch, tmp_path):
     return lambda *changes: monkeypatch.setattr(forkserver, "_PACKAGE", str(weakened_copy(tmp_path, changes)))
 
 
+def refuse(monkeypatch, step, *call):
+    """From now on, this step of a case starts with a call that the kernel refuses."""
+    original = getattr(case, step)
+
+    def spoiled(calls, *arguments, **options):
+        calls.step = step
+        calls.add(*call)
+        return original(calls, *arguments, **options)
+
+    monkeypatch.setattr(case, step, spoiled)
+
+
 def run_on_new_server(runner, **options):
     return runner.submit(PROGRAM, _modules={"unused": ""}, **options).result()
 
 
 def test_the_steps_were_found():
-    assert len(STEPS) > 20
-    assert {("engine/confine/launcher", "enter_root"), ("engine/confine/case", "restrict_paths")} < set(STEPS)
+    assert len(SERVER_STEPS + CASE_STEPS) > 20
+    assert "enter_root" in SERVER_STEPS and "restrict_paths" in CASE_STEPS
 
 
 def test_with_no_step_broken_the_program_is_heard(output, break_core):
@@ -82,24 +94,43 @@ def test_with_no_step_broken_the_program_is_heard(output, break_core):
     assert output() == b"started\n"
 
 
-@pytest.mark.parametrize(("module", "step"), STEPS)
-def test_a_failed_step_is_named_and_nothing_runs(module, step, output, break_core, monkeypatch):
+@pytest.mark.parametrize("step", SERVER_STEPS)
+def test_a_failed_step_of_a_server_is_named_and_nothing_runs(step, output, break_core, monkeypatch):
     if step in ("enter_user_namespace", "disarm_locks"):
         monkeypatch.setattr(features, "is_host_root", lambda: False)
-    without_root = step in ("die_with_server", "restrict_server")
-    with Runner(slots=1, profile="single-process" if without_root else "full") as runner:
-        break_core(failing(module, step))
+    with Runner(slots=1, profile="single-process" if step == "restrict_server" else "full") as runner:
+        break_core(failing("engine/confine/launcher", step))
 
         with pytest.raises(SandboxError, match=f"step {step} failed with EIO"):
-            run_on_new_server(runner, loopback=step == "open_loopback")
+            run_on_new_server(runner)
 
         assert runner.census().processes == 0
     assert output() == b""
 
 
-def test_a_script_that_cannot_be_recorded_does_not_run(output, break_core):
-    break_core(failing("engine/confine/case", "filter_syscalls"))
-    with pytest.raises((HostError, SandboxError), match="made to fail"), Sandbox() as sandbox:
+@pytest.mark.parametrize("native", ["0", "1"], ids=["python", "native"])
+@pytest.mark.parametrize("profile", ["full", "single-process"])
+def test_a_failed_step_of_a_case_is_named_and_nothing_runs(profile, native, output, monkeypatch):
+    only_full = {"open_loopback", "enter_namespaces", "mount_proc", "mount_scratch"}
+    lacks = {"die_with_server"} if profile == "full" else only_full
+    monkeypatch.setenv("BUBBLET_NATIVE", native)
+    with Runner(slots=1, profile=profile) as runner:
+        for step, cold in itertools.product(set(CASE_STEPS) - lacks, (False, True)):
+            if step == ("close_report" if cold else "execute"):
+                continue
+            with monkeypatch.context() as patch:
+                refuse(patch, step, "close", -1)
+
+                with pytest.raises(SandboxError, match=f"step {step} failed with EBADF"):
+                    runner.run(PROGRAM, cold=cold, loopback=step == "open_loopback")
+
+            assert runner.census().processes == 0
+    assert output() == b""
+
+
+def test_a_script_that_cannot_be_recorded_does_not_run(output, monkeypatch):
+    refuse(monkeypatch, "filter_syscalls", "close", -1)
+    with pytest.raises((HostError, SandboxError), match="filter_syscalls failed"), Sandbox() as sandbox:
         sandbox.run(PROGRAM)
     assert output() == b""
 
@@ -128,7 +159,7 @@ def test_a_call_that_the_kernel_refuses_stops_its_step(call, step, output, break
     refusing.add_rule(pyseccomp.ERRNO(errno.EIO), call)
     with open(tmp_path / "filter", "wb") as file:
         refusing.export_bpf(file)
-    load = f"k.load_filter(k.filter_of({(tmp_path / 'filter').read_bytes()!r}))"
+    load = f"k.load_filter({(tmp_path / 'filter').read_bytes()!r})"
     with Runner(slots=1, profile="full") as runner:
         break_core(wrap("engine/confine/launcher", "forget_supervisor", f"original()\n{load}"))
 
@@ -138,9 +169,11 @@ def test_a_call_that_the_kernel_refuses_stops_its_step(call, step, output, break
     assert output() == b""
 
 
-def test_a_host_that_refuses_a_step_under_every_profile_is_refused(break_core):
-    break_core(failing("engine/confine/case", "filter_syscalls", errno.EPERM))
-    with pytest.raises(HostError, match=r"(?s)none will run.*full.*namespaces.*single-process.*made to fail"):
+def test_a_host_that_refuses_a_step_under_every_profile_is_refused(monkeypatch):
+    refuse(monkeypatch, "filter_syscalls", "unshare", -1)
+    with pytest.raises(
+        HostError, match=r"(?s)none will run.*full.*namespaces.*single-process.*filter_syscalls"
+    ):
         Runner(slots=1)
 
 
@@ -185,24 +218,26 @@ def test_root_with_no_user_namespaces_runs_python_cold_under_the_same_walls(brea
     assert (report.profile, report.cases[0].stdout) == ("full", b"None\n")
 
 
-@pytest.mark.parametrize(
-    ("profile", "module", "change"),
-    [
-        (
-            "namespaces",
-            "tracer",
-            "def trace(*_): raise PermissionError(1, 'no ptrace')\nTracer.trace = trace",
-        ),
-        (
-            "full",
-            "case",
-            "def load_filter(program, flags):\n if flags: raise OSError(16, 'busy')\n k.load_filter(program)",
-        ),
-    ],
-    ids=["no ptrace", "the listener is taken"],
-)
-def test_a_profile_does_without_what_it_can_spare(break_core, profile, module, change):
-    break_core((f"engine/confine/{module}", change))
-    with Runner(slots=1, profile=profile) as runner:
+def test_the_namespaces_profile_does_without_ptrace(break_core):
+    change = "def trace(*_): raise PermissionError(1, 'no ptrace')\nTracer.trace = trace"
+    break_core(("engine/confine/tracer", change))
+    with Runner(slots=1, profile="namespaces") as runner:
         assert runner.run(PROGRAM).cases[0].stdout == b"started\n"
         assert "tracer" not in runner.policy()["mechanisms"]["spin-cpu"]
+
+
+def test_the_full_profile_does_without_a_listener_when_that_is_taken(break_core):
+    allow_all = "k.Filter(1, bytes.fromhex('060000000000ff7f'))"
+    take = f"os.dup2(k.syscall('seccomp', 1, 8, k.ctypes.byref({allow_all})), 150)"
+    break_core(wrap("engine/confine/launcher", "inherit_filters", f"{take}\noriginal(*a)"))
+    with Runner(slots=1, profile="full") as runner:
+        assert runner.run(PROGRAM).cases[0].stdout == b"started\n"
+        assert not runner._engine.policy.listens
+
+
+@pytest.mark.parametrize("machine", kernel.NUMBERS)
+def test_our_numbers_for_system_calls_are_libseccomp_s(machine):
+    architecture = getattr(pyseccomp.Arch, machine.upper())
+    assert kernel.NUMBERS[machine] == {
+        name: pyseccomp.resolve_syscall(architecture, name) for name in kernel.NUMBERS[machine]
+    }

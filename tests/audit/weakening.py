@@ -50,12 +50,12 @@ def _without_option(name):
 
 _SERVER_POWER = [
     skip("engine/confine/launcher", "give_up_host"),
-    wrap("engine/confine/case", "bequeath", "return original(*a) | {'user': a[0]['user']}"),
+    wrap("engine/confine/case", "drop_privileges", "original(a[0], a[1] | {'python': None}, a[2])"),
 ]
 REMOVALS = {
-    "landlock": [skip("engine/confine/landlock", "restrict_paths")],
+    "landlock": [skip("engine/confine/landlock", "restrict")],
     "allow-list": [skip("engine/confine/launcher", "inherit_filters")],
-    "case-filter": [skip("engine/confine/case", "filter_syscalls", "[os.pipe()[0]]")],
+    "case-filter": [wrap("engine/confine/case", "filter_syscalls", "return [a[0].result('dup', 1)]")],
     "inert-locks": [skip("engine/confine/launcher", "disarm_locks")],
     # HOME is an empty folder of the test's. The rest of the host stays out of sight.
     "hidden-host": [changed_root("root['mounts'][os.environ['HOME']] = (os.environ['HOME'], False)")],
@@ -84,14 +84,14 @@ REMOVALS = {
         wrap(
             "engine/confine/case",
             "close_descriptors",
-            "[os.dup2(fd, number) for number, fd in enumerate(kw['keep'])]",
+            "[a[0].add('dup3', fd, number) for number, fd in enumerate(kw['keep'])]",
         )
     ],
     "ignorant-server": [
         wrap(
             "engine/confine/server",
             "_Server.run_case",
-            "vars(a[0]).setdefault('read', []).append(os.pread(a[1][a[2]], 65536, 0))\n"
+            "vars(a[0]).setdefault('read', []).append(os.pread(a[1][0], 65536, 0))\n"
             "return original(*a, **kw)",
         )
     ],

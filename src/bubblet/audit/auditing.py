@@ -38,6 +38,7 @@ def audit(runner: "Runner", *, limits: Limits | None = None, only: Collection[st
     from bubblet.audit.walls import runner_walls
 
     began, policy = time.monotonic(), runner.policy()
+    runner._engine.native.build()  # now, and not after many cases, so that it is what the audit tries
     try:
         found = _examine(runner_walls(runner), only)
     except Unsure as doubt:

@@ -13,6 +13,7 @@ from bubblet.engine.host import features
 from bubblet.engine.host.cgroups import Cgroup, CgroupV2, remove_cgroup
 from bubblet.engine.host.folders import LockedFolder, remove_tree
 from bubblet.engine.host.hierarchy import CGROUP_REMEDY, find_parents
+from bubblet.engine.host.native import NativeCode
 from bubblet.engine.policy import mounts, profiles
 from bubblet.engine.policy.jobs import Enclosure, Job, Place
 from bubblet.engine.policy.policy import Policy
@@ -57,6 +58,8 @@ class Engine:
         self._numbers = itertools.count()
         self._folder = ""
         self._owned = ExitStack()
+        self.native = NativeCode()
+        self._owned.callback(self.native.close)
 
     def new_box(self, beside: Box | None = None) -> Box:
         """A box on the next core. One `beside` another, which must be idle, has its core and workspace."""
@@ -69,7 +72,7 @@ class Engine:
             scratch = FolderScratch(Place(f"{self._new_folder()}/box", workspace or None), room_for(lasting))
         else:
             scratch = Scratch(Place(f"{self._new_folder()}/box", None))
-        box = Box(self.policy, scratch, core, self._new_cgroup if self.cgroup_homes else None)
+        box = Box(self.policy, scratch, core, self._new_cgroup if self.cgroup_homes else None, self.native)
         if beside and beside.holds_workspace:
             box.share_workspace(beside)
         self.boxes.append(box)

@@ -1,240 +1,202 @@
-"""Confining one case, in the process that is about to become its program.
+"""Confining one case: the system calls that its process makes between the fork and its program.
 
-Functions are imported by name, since in a fresh fork each lookup of an attribute copies pages.
+The supervisor plans them here, before the fork. The process only makes them, in order, in `perform`.
 """
 
-from __future__ import annotations
-
-import _signal
 import os
-import sys
-from _socket import AF_INET, SOCK_DGRAM, socket
-from marshal import loads
-from os import (
-    O_CREAT,
-    O_EXCL,
-    O_PATH,
-    O_WRONLY,
-    _exit,
-    chdir,
-    close,
-    dup2,
-    execve,
-    getpid,
-    mkdir,
-    pread,
-    sched_setaffinity,
-    sendfile,
-    setgroups,
-    setresgid,
-    setresuid,
-    setsid,
-    symlink,
-    write,
-)
-from os import open as open_path
-from time import monotonic
-
-from bubblet.guest.warm import run
+import signal
+from _socket import AF_INET, SCM_RIGHTS, SOCK_DGRAM, SOL_SOCKET
+from _struct import pack
+from time import CLOCK_MONOTONIC
 
 from . import kernel as k
-from . import wire
-from .kernel import load_filter, mount, prctl, set_capabilities, set_rlimit, syscall, unshare
-from .landlock import restrict_paths, rules_of
-from .wire import READY, REPORT_FD, send
+from . import landlock, wire
+from .call_list import CallList, Word, step
+from .plans import Plan, Settings
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import NoReturn
-
-    from .plans import Inheritance, Plan, Settings
-
-_FRESH_NAMESPACES = k.CLONE_NEWNS | k.CLONE_NEWIPC
-_SCRATCH_FLAGS = k.MS_NOSUID | k.MS_NODEV
+_HERE = -100  # AT_FDCWD
 _PROC_FLAGS = k.MS_RDONLY | k.MS_NOSUID | k.MS_NODEV | k.MS_NOEXEC
-_SET_DUMPABLE, _NO_CAPABILITIES = k.PR_SET_DUMPABLE, k.capabilities(0)
 _SET_INTERFACE_FLAGS, _LOOPBACK_UP = 0x8914, b"lo".ljust(16, b"\0") + (1).to_bytes(24, "little")
-_ready_fields = wire.FIELDS[READY].pack
+_LARGEST_COPY_BYTES = 1 << 30
 
 
-def bequeath(settings: Settings) -> Inheritance:
-    """In the server: prepare once what is the same for all its cases."""
-    os.set_inheritable(REPORT_FD, False)
-    root, own_uid = settings["root"], not settings["user_namespace"]
-    return {
-        "settings": settings,
-        "pid": getpid(),
-        "report": socket(fileno=REPORT_FD),
-        "user": settings["user"] if root and own_uid and not settings["python"] else None,
-        "shared_volumes": list(root["volumes"]) if root and not own_uid else [],
-        "scratch": os.fsencode(settings["scratch"]),
-        "rules": rules_of(settings["landlock_abi"], settings["paths"], ("/proc", settings["scratch"])),
-        "case_filters": (k.filter_of(settings["case_filter"]), k.filter_of(settings["record_filter"])),
-    }
-
-
-def confine(server: Inheritance, cgroups: list[int], fds: list[int]) -> Plan:
-    """Confine this process for good. The order is part of the guarantee.
+def confine(calls: CallList, server: Settings, plan: Plan) -> None:
+    """Confine a process for good, and start its program. The order is part of the guarantee.
 
     The root, the network and the allow-list of calls are already in force: see `launcher.launch`.
-    `fds` is the plan, then what become the program's descriptors 0, 1, 2 and so on.
+    The process is given its plan, its cgroups, and what become the program's descriptors 0, 1, 2 and so on.
     """
-    settings = server["settings"]
-    join_cgroups(cgroups)  # first, so everything after is counted
-    plan, offset = read_plan(fds[0])
-    start_session()  # so that a signal to its own group reaches nobody else
-    network = open_loopback() if plan["loopback"] else []
-    if settings["root"]:
-        enter_namespaces()
-        mount_proc()
-        mount_scratch(server["scratch"], plan["scratch_options"])
+    source, *given = calls.descriptors
+    cgroups, streams = given[: plan.cgroups], given[plan.cgroups :]
+    join_cgroups(calls, cgroups)  # first, so everything after is counted
+    start_session(calls)  # so that a signal to its own group reaches nobody else
+    network = open_loopback(calls) if plan.loopback else []
+    if server["root"]:
+        enter_namespaces(calls)
+        mount_proc(calls)
+        mount_scratch(calls, server["scratch"], plan.scratch_options)
     else:
-        die_with_server(server["pid"])  # with no PID namespace, nothing else would end it
-    drop_privileges(server["user"])  # after the steps that need them
-    plant_files(server, plan, fds[0], offset)  # as the case's own user, in scratch that is still unused
-    evidence = open_evidence(server["scratch"], plan["folder"]) + network
-    restrict_paths(server["rules"], evidence, plan["loopback"])
-    evidence += filter_syscalls(server, plan["recorded"])  # it forbids calls used above
-    report_ready(server["report"], evidence)
-    set_rlimits(plan["rlimits"])  # after that: a neighbour's descriptors in flight count against NOFILE
-    unpin(settings["cores"])
-    close_descriptors(keep=fds[1:])  # open files bypass path rules
-    return plan
+        die_with_server(calls, plan.server_pid)  # with no PID namespace, nothing else would end it
+    drop_privileges(calls, server, plan.borrows_memory)  # after the steps that need them
+    plant_files(calls, server, plan, source)  # as the case's own user, in scratch that is still unused
+    folders = open_evidence(calls, server["scratch"], plan.folder)
+    restrict_paths(calls, server, folders, plan.loopback)
+    listener = filter_syscalls(calls, server, plan.recorded)  # it forbids calls used above
+    report_ready(calls, [*folders, *network, *listener])
+    set_rlimits(calls, plan.rlimits)  # after that: a neighbour's descriptors in flight count against NOFILE
+    unpin(calls, server["cores"])
+    close_descriptors(calls, keep=streams)  # open files bypass path rules
+    if server["python"]:
+        close_report(calls)  # so that the program cannot forge one
+    else:
+        execute(calls, plan.argv, server["environment"])  # closes the report, or fails into it
 
 
-def child_main(server: Inheritance, cgroups: list[int], fds: list[int]) -> NoReturn:
-    """Confine, then become the program. A step that fails is reported, and the program never starts."""
-    status = 1
-    try:
-        try:
-            plan = confine(server, cgroups, fds)
-            if not (settings := server["settings"])["python"]:
-                execute(plan["argv"], settings["environment"])  # closes the report, or fails into it
-            close(REPORT_FD)  # so that the program cannot forge one
-        except BaseException as error:
-            server["report"].send(wire.failure(error, "confine"))
-        else:
-            status = run(plan["argv"], len(fds) - 2 if plan["shares_bytecode"] else 0)
-    finally:
-        _exit(status)
+@step
+def join_cgroups(calls: CallList, cgroups: list[Word]) -> None:
+    for fd in cgroups:
+        calls.add("write", fd, b"0", 1)
 
 
-def join_cgroups(fds: list[int]) -> None:
-    for fd in fds:
-        write(fd, b"0")
+@step
+def start_session(calls: CallList) -> None:
+    calls.add("setsid")
 
 
-def read_plan(fd: int) -> tuple[Plan, int]:
-    """The plan, and the offset at which its files' contents start. Its size comes first, in five bytes."""
-    size = loads(pread(fd, 5, 0))
-    return loads(pread(fd, size, 5)), 5 + size
-
-
-def start_session() -> None:
-    setsid()
-
-
-def open_loopback() -> list[int]:
+@step
+def open_loopback(calls: CallList) -> list[Word]:
     """Take a new network that holds only localhost. Returns the kernel's tables of its sockets."""
-    unshare(k.CLONE_NEWNET)
-    handle = socket(AF_INET, SOCK_DGRAM)
-    k.ioctl(handle.fileno(), _SET_INTERFACE_FLAGS, _LOOPBACK_UP)
-    handle.close()
+    calls.add("unshare", k.CLONE_NEWNET)
+    calls.add("ioctl", calls.result("socket", AF_INET, SOCK_DGRAM), _SET_INTERFACE_FLAGS, _LOOPBACK_UP)
     tables = [f"/proc/self/net/{name}" for name in wire.NETWORK_TABLES]
-    return [open_path(path, os.O_RDONLY) for path in tables if os.path.exists(path)]  # IPv6 may be off
+    present = [path for path in tables if not path.endswith("6") or os.path.exists(path)]  # IPv6 may be off
+    return [calls.result("openat", _HERE, path, os.O_RDONLY) for path in present]
 
 
-def enter_namespaces() -> None:
-    unshare(_FRESH_NAMESPACES)
+@step
+def enter_namespaces(calls: CallList) -> None:
+    calls.add("unshare", k.CLONE_NEWNS | k.CLONE_NEWIPC)
 
 
-def mount_proc() -> None:
+@step
+def mount_proc(calls: CallList) -> None:
     """Show the case's own processes and nothing else: not its init, and none of the host's tables."""
-    mount(b"proc", b"/proc", b"proc", _PROC_FLAGS, b"hidepid=ptraceable,subset=pid")
+    calls.add("mount", "proc", "/proc", "proc", _PROC_FLAGS, "hidepid=ptraceable,subset=pid")
 
 
-def mount_scratch(path: bytes, options: bytes) -> None:
-    mount(b"tmpfs", path, b"tmpfs", _SCRATCH_FLAGS, options)
+@step
+def mount_scratch(calls: CallList, path: str, options: str) -> None:
+    calls.add("mount", "tmpfs", path, "tmpfs", k.MS_NOSUID | k.MS_NODEV, options)
 
 
-def die_with_server(parent: int) -> None:
-    prctl(k.PR_SET_PDEATHSIG, _signal.SIGKILL)
-    if os.getppid() != parent:
-        raise ProcessLookupError("the fork server has died")
+@step
+def die_with_server(calls: CallList, server_pid: int) -> None:
+    calls.add("prctl", k.PR_SET_PDEATHSIG, signal.SIGKILL)
+    calls.add("getppid", expected=server_pid)  # or it has died already
 
 
-def drop_privileges(user: int | None) -> None:
-    if user is not None:
-        setgroups(())
-        setresgid(user, user, user)
-        setresuid(user, user, user)
-    set_capabilities(_NO_CAPABILITIES)
-    prctl(_SET_DUMPABLE, 1)  # as outside: its files in /proc are its own
+@step
+def drop_privileges(calls: CallList, server: Settings, borrows_memory: bool) -> None:
+    if server["root"] and not (server["user_namespace"] or server["python"]):  # those have the uid already
+        user = server["user"]
+        calls.add("setgroups", 0, 0)
+        calls.add("setresgid", user, user, user)
+        calls.add("setresuid", user, user, user)
+    calls.add("capset", k.CAPABILITY_HEADER, k.capabilities(0))
+    # As outside, its files in /proc are its own. But the server's memory stays closed, until the exec.
+    calls.add("prctl", k.PR_SET_DUMPABLE, not borrows_memory)
 
 
-def furnish_scratch(settings: Settings) -> None:
-    for folder in settings["scratch_folders"]:
-        mkdir(folder)
-    for link, target in settings["scratch_links"]:
-        symlink(target, link)
+@step
+def plant_files(calls: CallList, server: Settings, plan: Plan, source: Word) -> None:
+    if server["root"] and server["user_namespace"]:
+        for volume in server["root"]["volumes"]:  # with only one uid, an earlier script may have shut it
+            calls.add("fchmodat", _HERE, volume, 0o777)
+    for folder in (*server["scratch_folders"], *plan.folders):
+        calls.add("mkdirat", _HERE, folder, 0o777)
+    for link, target in server["scratch_links"]:
+        calls.add("symlinkat", target, _HERE, link)
+    for path, size in plan.files:
+        fd = calls.result("openat", _HERE, path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755)
+        for start in range(0, size, _LARGEST_COPY_BYTES):
+            part = min(size - start, _LARGEST_COPY_BYTES)
+            calls.add("sendfile", fd, source, calls.attached, part, expected=part)
+        calls.add("close", fd)
+    calls.add("chdir", plan.folder)
 
 
-def plant_files(server: Inheritance, plan: Plan, source: int, offset: int) -> None:
-    for volume in server["shared_volumes"]:
-        os.chmod(volume, 0o777)  # with only one uid, an earlier script owned it and may have shut it
-    furnish_scratch(server["settings"])
-    for folder in plan["folders"]:
-        mkdir(folder)
-    for path, size in plan["files"]:
-        fd = open_path(path, O_WRONLY | O_CREAT | O_EXCL, 0o755)
-        end = offset + size
-        while offset < end:
-            offset += sendfile(fd, source, offset, end - offset)
-        close(fd)
-    chdir(plan["folder"])
-
-
-def open_evidence(scratch: bytes, folder: bytes) -> list[int]:
+@step
+def open_evidence(calls: CallList, scratch: str, folder: str) -> list[Word]:
     """What lets the supervisor see the case's processes and files from outside."""
-    return [open_path(b"/proc", O_PATH), open_path(scratch, O_PATH), open_path(folder, O_PATH)]
+    return [calls.result("openat", _HERE, path, os.O_PATH) for path in ("/proc", scratch, folder)]
 
 
-def filter_syscalls(server: Inheritance, recorded: bool) -> list[int]:
+@step
+def restrict_paths(calls: CallList, server: Settings, evidence: list[Word], loopback: bool) -> None:
+    """The server holds the paths that all its cases share. /proc and scratch are each case's own."""
+    if server["landlock_abi"]:
+        own = {"/proc": evidence[0], server["scratch"]: evidence[1]}
+        for number, path in enumerate(server["paths"], wire.FIRST_PATH_FD):
+            if path in own:
+                calls.add("dup3", own[path], number)
+        landlock.restrict(calls.result, server["landlock_abi"], server["paths"], loopback)
+
+
+@step
+def filter_syscalls(calls: CallList, server: Settings, recorded: bool) -> list[Word]:
     """Returns the listener on which the supervisor hears of calls, if the filter has one."""
-    settings, program = server["settings"], server["case_filters"][recorded]
-    if not (settings["root"] or settings["traced"]):  # nothing else keeps its signals to itself
-        blank, pid = (number.to_bytes(4, sys.byteorder) for number in (wire.OWN_PID, getpid()))
-        program = k.filter_of(settings["case_filter"].replace(blank, pid))
-    listener = load_filter(program, settings["filter_flags"])
-    return [listener] if settings["filter_flags"] else []
+    program = server["record_filter"] if recorded else server["case_filter"]
+    address = calls.place(program)
+    if not (server["root"] or server["traced"]):  # nothing else keeps its signals to itself
+        for place, word in enumerate(memoryview(program).cast("I")):
+            if word == wire.OWN_PID:
+                calls.add("getpid", into=address + 4 * place)
+    listener = calls.result("seccomp", 1, server["filter_flags"], pack("HP", len(program) // 8, address))
+    return [listener] if server["filter_flags"] else []
 
 
-def report_ready(report: socket, evidence: list[int]) -> None:
-    send(report, READY + _ready_fields(getpid(), monotonic()), evidence)
+@step
+def report_ready(calls: CallList, evidence: list[Word]) -> None:
+    size, rights_size = 1 + wire.FIELDS[wire.READY].size, 16 + 4 * len(evidence)
+    message = calls.place(wire.READY.ljust(size, b"\0"))
+    rights = calls.place(pack("Nii", rights_size, SOL_SOCKET, SCM_RIGHTS).ljust(rights_size, b"\0"))
+    for place, fd in enumerate(evidence):
+        calls.add("dup", fd, into=rights + 16 + 4 * place)
+    calls.add("getpid", into=message + 4)
+    calls.add("clock_gettime", CLOCK_MONOTONIC, message + 8)
+    parts = calls.place(pack("PN", message, size))
+    calls.add("sendmsg", wire.REPORT_FD, pack("PIPNPNi", 0, 0, parts, 1, rights, rights_size, 0))
 
 
-def set_rlimits(rlimits: list[tuple[int, bytes]]) -> None:
-    for which, limits in rlimits:
-        set_rlimit(which, limits)
+@step
+def set_rlimits(calls: CallList, rlimits: list[tuple[int, int, int]]) -> None:
+    for which, soft, hard in rlimits:
+        calls.add("prlimit64", 0, which, k.RLIMIT.pack(soft, hard))
 
 
-def unpin(cores: list[int]) -> None:
-    sched_setaffinity(0, cores)
+@step
+def unpin(calls: CallList, cores: list[int]) -> None:
+    size = (max(cores) // 64 + 1) * 8
+    calls.add("sched_setaffinity", 0, size, sum(1 << core for core in cores).to_bytes(size, "little"))
 
 
-def close_descriptors(keep: list[int]) -> None:
+@step
+def close_descriptors(calls: CallList, keep: list[Word]) -> None:
     """Leave `keep` as 0, 1, 2 and so on, and the report. They arrive in rising order, all above 2."""
     for number, fd in enumerate(keep):
-        dup2(fd, number)
-    syscall("close_range", len(keep), REPORT_FD - 1, 0)
-    syscall("close_range", REPORT_FD + 1, -1, 0)
+        calls.add("dup3", fd, number)
+    calls.add("close_range", len(keep), wire.REPORT_FD - 1)
+    calls.add("close_range", wire.REPORT_FD + 1, -1)
 
 
-def execute(argv: list[str], environment: dict[str, str]) -> NoReturn:
-    try:
-        execve(argv[0], argv, environment)
-    except OSError as error:
-        if argv[0].startswith("/"):  # a toolchain's program, so the fault is ours
-            raise
-        write(2, f"cannot execute {argv[0]}: {error.strerror}\n".encode())
-        _exit(126)
+@step
+def close_report(calls: CallList) -> None:
+    calls.add("close", wire.REPORT_FD)
+
+
+@step
+def execute(calls: CallList, argv: list[str], environment: dict[str, str]) -> None:
+    def array(words: list[str]) -> bytes:
+        return pack(f"{len(words) + 1}P", *map(calls.place, words), 0)
+
+    calls.add("execve", argv[0], array(argv), array([f"{name}={text}" for name, text in environment.items()]))

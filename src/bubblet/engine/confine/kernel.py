@@ -33,19 +33,23 @@ _NUMBERS = {
     "landlock_add_rule": 445,
     "landlock_restrict_self": 446,
 }
-_OLDER = ("ptrace", "pivot_root", "utimensat", "signalfd4", "seccomp", "memfd_create")
+# Each name, then its number on x86_64 and on aarch64.
+_OLDER = """write 1 64, close 3 57, mmap 9 222, ioctl 16 29, dup 32 23, getpid 39 172, sendfile 40 71,
+    socket 41 198, sendmsg 46 211, execve 59 221, chdir 80 49, ptrace 101 117, getppid 110 173,
+    setsid 112 157, setgroups 116 159, setresuid 117 147, setresgid 119 149, capset 126 91, pivot_root 155 41,
+    prctl 157 167, mount 165 40, sched_setaffinity 203 122, clock_gettime 228 113, openat 257 56,
+    mkdirat 258 34, symlinkat 266 36, fchmodat 268 53, unshare 272 97, utimensat 280 88, signalfd4 289 74,
+    dup3 292 24, prlimit64 302 261, seccomp 317 277, memfd_create 319 279"""
 NUMBERS = {
-    "x86_64": dict(zip(_OLDER, (101, 155, 280, 289, 317, 319), strict=True)) | _NUMBERS,
-    "aarch64": dict(zip(_OLDER, (117, 41, 88, 74, 277, 279), strict=True)) | _NUMBERS,
+    machine: {row[0]: int(row[column]) for row in map(str.split, _OLDER.split(","))} | _NUMBERS
+    for machine, column in (("x86_64", 1), ("aarch64", 2))
 }
-_numbers = NUMBERS.get(os.uname().machine, _NUMBERS)
+NUMBER_OF = NUMBERS.get(os.uname().machine) or dict.fromkeys(NUMBERS["x86_64"], -1)  # refused later, by name
 
-# Looked up here, so that a forked case does not pay for it.
 _libc = ctypes.CDLL(None, use_errno=True)
 _syscall, _prctl, _capset, _setrlimit = _libc.syscall, _libc.prctl, _libc.capset, _libc.setrlimit
 _unshare, _setns, _mount, _clone, _wait4 = _libc.unshare, _libc.setns, _libc.mount, _libc.clone, _libc.wait4
-_ioctl = _libc.ioctl
-_CAPABILITY_HEADER = pack("Ii", 0x20080522, 0)
+CAPABILITY_HEADER = pack("Ii", 0x20080522, 0)
 
 
 class Filter(ctypes.Structure):
@@ -61,27 +65,23 @@ def version() -> tuple[int, ...]:
 
 
 def syscall(name: str, *arguments: object) -> int:
-    return _checked(name, _syscall(_numbers[name], *arguments))
+    return checked(name, _syscall(NUMBER_OF[name], *arguments))
 
 
 def prctl(option: int, first: int, second: int = 0) -> None:
-    _checked("prctl", _prctl(option, first, second, 0, 0))
+    checked("prctl", _prctl(option, first, second, 0, 0))
 
 
 def unshare(flags: int) -> None:
-    _checked("unshare", _unshare(flags))
+    checked("unshare", _unshare(flags))
 
 
 def setns(fd: int, kind: int) -> None:
-    _checked("setns", _setns(fd, kind))
-
-
-def ioctl(fd: int, request: int, argument: object) -> None:
-    _checked("ioctl", _ioctl(fd, request, argument))
+    checked("setns", _setns(fd, kind))
 
 
 def mount(source: bytes, target: bytes, kind: bytes, flags: int, options: bytes = b"") -> None:
-    _checked("mount", _mount(source, target, kind, flags, options), target)
+    checked("mount", _mount(source, target, kind, flags, options), target)
 
 
 def restrict_mounts(target: bytes, attributes: int, *, recursive: bool) -> None:
@@ -91,7 +91,7 @@ def restrict_mounts(target: bytes, attributes: int, *, recursive: bool) -> None:
 
 
 def detach(target: bytes) -> None:
-    _checked("umount2", _libc.umount2(target, 2))
+    checked("umount2", _libc.umount2(target, 2))
 
 
 def capabilities(mask: int) -> bytes:
@@ -100,26 +100,21 @@ def capabilities(mask: int) -> bytes:
 
 
 def set_capabilities(sets: bytes) -> None:
-    _checked("capset", _capset(_CAPABILITY_HEADER, sets))
+    checked("capset", _capset(CAPABILITY_HEADER, sets))
 
 
 def hard_rlimit(which: int) -> int:
     limits = (ctypes.c_int64 * 2)()
-    _checked("getrlimit", _libc.getrlimit(which, limits))
+    checked("getrlimit", _libc.getrlimit(which, limits))
     return int(limits[1])
 
 
 def set_rlimit(which: int, limits: bytes) -> None:
-    _checked("setrlimit", _setrlimit(which, limits))
+    checked("setrlimit", _setrlimit(which, limits))
 
 
-def filter_of(program: bytes) -> object:
-    return ctypes.byref(Filter(len(program) // 8, program))
-
-
-def load_filter(program: object, flags: int = 0) -> int:
-    """Load what `filter_of` gave."""
-    return syscall("seccomp", 1, flags, program)
+def load_filter(program: bytes) -> None:
+    syscall("seccomp", 1, 0, ctypes.byref(Filter(len(program) // 8, program)))
 
 
 def sleeper(exit_signal: int) -> tuple[object, ...]:
@@ -134,15 +129,15 @@ def sleeper(exit_signal: int) -> tuple[object, ...]:
 
 
 def clone(arguments: tuple[object, ...]) -> int:
-    return _checked("clone", _clone(*arguments))
+    return checked("clone", _clone(*arguments))
 
 
 def wait4(pid: int, status: object, usage: object) -> None:
     """Python's own builds an object of sixteen numbers, and imports a library to do it."""
-    _checked("wait4", _wait4(pid, status, 0, usage))
+    checked("wait4", _wait4(pid, status, 0, usage))
 
 
-def _checked(name: str, result: int, path: bytes | None = None) -> int:
+def checked(name: str, result: int, path: bytes | None = None) -> int:
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}", path and os.fsdecode(path))

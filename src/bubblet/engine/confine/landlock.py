@@ -7,10 +7,11 @@ import os
 from _struct import Struct, pack
 
 from .kernel import syscall
+from .wire import FIRST_PATH_FD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .plans import Rules
+    from collections.abc import Callable
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE, _IOCTL_DEV = 1, 2, 4, 8, 1 << 14, 1 << 15
 _MAKE_DEVICES = 1 << 6 | 1 << 11
@@ -38,29 +39,23 @@ def landlock_abi() -> int:
         return 0
 
 
-def rules_of(abi: int, paths: dict[str, str], fresh: tuple[str, ...] = ()) -> Rules | None:
-    """The allow-list. What all cases share is opened here, once. Each mounts its own `fresh` paths."""
-    if not abi:
-        return None
+def open_paths(paths: dict[str, str], later: tuple[str, ...] = ()) -> None:
+    """Give each path the descriptor by which `restrict` names it, except those that are opened `later`."""
+    for number, path in enumerate(paths, FIRST_PATH_FD):
+        if path not in later:
+            os.dup2(fd := os.open(path, os.O_PATH), number, inheritable=False)
+            os.close(fd)
+
+
+def restrict(call: Callable[..., object], abi: int, paths: dict[str, str], loopback: bool = False) -> None:
+    """Deny every other file and, where the ABI can, TCP and signals or sockets outside the case.
+
+    `call` makes a system call, or plans it.
+    """
     handled = (1 << _FILE_RIGHTS[min(abi, len(_FILE_RIGHTS) - 1)]) - 1
-    network, scopes = _TCP_BIND_AND_CONNECT * (abi >= 4), _ABSTRACT_SOCKETS_AND_SIGNALS * (abi >= 6)
-    rights = {path: _ALLOWED[access] & handled for path, access in paths.items()}
-    return {
-        "request": pack("3Q", handled, network, scopes),
-        "loopback_request": pack("3Q", handled, 0, scopes),
-        "fresh": [(place, rights.pop(path)) for place, path in enumerate(fresh) if path in rights],
-        "shared": [_rule(allowed, os.open(path, os.O_PATH)) for path, allowed in rights.items()],
-    }
-
-
-def restrict_paths(rules: Rules | None, fresh: list[int], loopback: bool = False) -> None:
-    """Deny every other file and, where the ABI can, TCP and signals or sockets outside the case."""
-    if rules is None:
-        return
-    request = rules["loopback_request"] if loopback else rules["request"]
-    ruleset = syscall("landlock_create_ruleset", request, len(request), 0)
-    for place, allowed in rules["fresh"]:
-        syscall("landlock_add_rule", ruleset, _RULE_PATH_BENEATH, _rule(allowed, fresh[place]), 0)
-    for rule in rules["shared"]:
-        syscall("landlock_add_rule", ruleset, _RULE_PATH_BENEATH, rule, 0)
-    syscall("landlock_restrict_self", ruleset, 0)
+    network = _TCP_BIND_AND_CONNECT * (abi >= 4 and not loopback)
+    request = pack("3Q", handled, network, _ABSTRACT_SOCKETS_AND_SIGNALS * (abi >= 6))
+    ruleset = call("landlock_create_ruleset", request, len(request), 0)
+    for fd, access in enumerate(paths.values(), FIRST_PATH_FD):
+        call("landlock_add_rule", ruleset, _RULE_PATH_BENEATH, _rule(_ALLOWED[access] & handled, fd), 0)
+    call("landlock_restrict_self", ruleset, 0)

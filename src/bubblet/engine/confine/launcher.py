@@ -9,8 +9,7 @@ import select
 from _socket import sethostname, socket
 
 from . import kernel as k
-from . import wire
-from .landlock import restrict_paths, rules_of
+from . import landlock, wire
 from .root import build_root, enter_root
 from .server import read_settings, serve
 
@@ -137,16 +136,17 @@ def restrict_server(settings: Settings) -> None:
     """With no root of its own, a server sees what its cases see, and may write only their scratch."""
     paths = {path: access for path, access in settings["paths"].items() if path != settings["scratch"]}
     paths[os.path.dirname(settings["scratch"])] = "write"  # each case makes its scratch anew
-    restrict_paths(rules_of(settings["landlock_abi"], paths), [])
+    landlock.open_paths(paths)
+    landlock.restrict(k.syscall, settings["landlock_abi"], paths)
 
 
 def disarm_locks(program: bytes) -> None:
-    k.load_filter(k.filter_of(program))
+    k.load_filter(program)
 
 
 def inherit_filters(programs: list[bytes]) -> None:
     for program in programs:
-        k.load_filter(k.filter_of(program))
+        k.load_filter(program)
 
 
 def become_python(python: str, resume: str, environment: dict[str, str]) -> NoReturn:

@@ -1,7 +1,6 @@
-"""What the supervisor decides and a fork server applies. It travels as `marshal` data, inwards only."""
+"""What the supervisor decides. A server's settings travel to it as `marshal` data, inwards only."""
 
-from _socket import socket
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 
 class Root(TypedDict):
@@ -32,7 +31,7 @@ class Settings(TypedDict):
     landlock_abi: int  # 0 for none
     paths: dict[str, str]  # Landlock's allow-list: the kind of access to each path
     scratch: str
-    scratch_folders: list[bytes]
+    scratch_folders: list[str]
     scratch_links: list[tuple[str, str]]  # each link and its target
     environment: dict[str, str]
     python: str | None  # the interpreter that a warm server becomes
@@ -44,37 +43,17 @@ class Settings(TypedDict):
     cores: list[int]  # where a case may go from there
 
 
-class Plan(TypedDict):
-    """One case. The contents of `files` follow the plan in its descriptor, in order."""
+class Plan(NamedTuple):
+    """One case."""
 
     argv: list[str]  # a program to exec or, in a warm server, the script and its arguments
-    shares_bytecode: bool  # then the last descriptor is the file for that
-    folder: bytes
-    files: list[tuple[bytes, int]]  # absolute path and size
-    folders: list[bytes]
-    scratch_options: bytes
+    folder: str
+    files: list[tuple[str, int]]  # absolute path and size; their contents follow its calls, in this order
+    folders: list[str]
+    scratch_options: str
     recorded: bool
     loopback: bool
-    rlimits: list[tuple[int, bytes]]  # a resource and its `kernel.RLIMIT`
-
-
-class Rules(TypedDict):
-    """Landlock's allow-list, as the kernel takes it."""
-
-    request: bytes
-    loopback_request: bytes  # leaves TCP alone
-    fresh: list[tuple[int, int]]  # a place in a case's evidence, and the rights to it
-    shared: list[bytes]
-
-
-class Inheritance(TypedDict):
-    """What a fork server prepares once for all its cases."""
-
-    settings: Settings
-    pid: int
-    report: socket
-    user: int | None  # None where the server has the cases' uid already
-    shared_volumes: list[str]
-    scratch: bytes
-    rules: Rules | None
-    case_filters: tuple[object, object]  # for a plain case, and for a recorded one
+    rlimits: list[tuple[int, int, int]]  # a resource, with its soft and hard limit
+    cgroups: int  # how many it joins
+    server_pid: int  # where there is no PID namespace
+    borrows_memory: bool  # whether it may be started with vfork

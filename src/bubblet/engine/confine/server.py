@@ -18,14 +18,16 @@ from _struct import Struct
 from bubblet.guest.warm import prepare
 
 from . import kernel as k
-from . import wire
-from .case import bequeath, child_main, furnish_scratch, mount_scratch
+from . import landlock, wire
+from .perform import child_main, perform
 from .tracer import Tracer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import NoReturn
 
+    from .perform import Perform
     from .plans import Settings
 
 _SIGNALS = {wire.KILL: _signal.SIGKILL, wire.STOP: _signal.SIGSTOP, wire.CONTINUE: _signal.SIGCONT}
@@ -53,6 +55,8 @@ def serve(settings: Settings, control: socket) -> NoReturn:
             message, fds = server.listen()
             if message[:1] == wire.RUN:
                 server.run_case(fds, *wire.FIELDS[wire.RUN].unpack_from(message, 1))
+            elif message == wire.NATIVE:
+                server.load_native(*fds)
             elif message == wire.SPLIT:  # anything else came too late for the case it was meant for
                 server.split(fds)
     except Exception as error:
@@ -72,15 +76,22 @@ def pin(core: int) -> None:
 def take_scratch(settings: Settings) -> None:
     """Give what we import a home to write in, as it would have in a case. No case sees what it leaves."""
     if settings["root"]:
-        mount_scratch(os.fsencode(settings["scratch"]), b"size=16m")
-    furnish_scratch(settings)
+        k.mount(b"tmpfs", os.fsencode(settings["scratch"]), b"tmpfs", k.MS_NOSUID | k.MS_NODEV, b"size=16m")
+    for folder in settings["scratch_folders"]:
+        os.mkdir(folder)
+    for link, target in settings["scratch_links"]:
+        os.symlink(target, link)
     os.chdir(os.path.dirname(settings["script"]))
 
 
 class _Server:
     def __init__(self, settings: Settings, control: socket) -> None:
         self.settings, self.control = settings, control
-        self.inheritance = bequeath(settings)
+        self.perform: Perform = perform
+        self.spawn: Callable[[bytes, int, int], int] | None = None
+        os.set_inheritable(wire.REPORT_FD, False)
+        if settings["landlock_abi"]:
+            landlock.open_paths(settings["paths"], later=("/proc", settings["scratch"]))
         os.close(wire.CODE_FD)
         os.close(wire.SETTINGS_FD)
         self.events = select.poll()
@@ -115,11 +126,20 @@ class _Server:
             os._exit(0)
         return message, fds
 
-    def run_case(self, fds: list[int], cgroups: int, most_tasks: int) -> None:
-        init = self.start_init()
-        program = self.tracer.trace(most_tasks) if self.tracer else os.fork()
-        if program == 0:
-            child_main(self.inheritance, fds[:cgroups], fds[cgroups:])
+    def load_native(self, fd: int) -> None:
+        try:
+            library = ctypes.PyDLL(f"/proc/self/fd/{fd}", use_errno=True)
+            self.perform, self.spawn = library.perform, library.spawn
+        except OSError:
+            pass  # the host forbids code in a file in memory, so Python goes on making the same calls
+        os.close(fd)
+
+    def run_case(self, fds: list[int], image_bytes: int, most_tasks: int, borrows_memory: bool) -> None:
+        init, descriptors = self.start_init(), wire.DESCRIPTORS[len(fds)].pack(*fds)
+        if borrows_memory and self.spawn:
+            program = k.checked("vfork", self.spawn(descriptors, len(descriptors), image_bytes))
+        elif (program := self.tracer.trace(most_tasks) if self.tracer else os.fork()) == 0:
+            child_main(self.perform, descriptors, image_bytes)
         for fd in fds:
             os.close(fd)
         self.wait_for(program, init)

@@ -133,7 +133,7 @@ class Policy:
             landlock_abi=self.landlock_abi,
             paths={grant.path: grant.access for grant in self.grants(template.runtime, place)},
             scratch=place.scratch,
-            scratch_folders=[os.fsencode(f"{place.scratch}/{name}") for name in folders],
+            scratch_folders=[f"{place.scratch}/{name}" for name in folders],
             scratch_links=list(scratch_links.items()),
             environment=self.environment(template.runtime, place),
             python=template.python,

@@ -3,7 +3,9 @@
 import functools
 from collections.abc import Callable, Sequence
 
+from bubblet.engine.confine import wire
 from bubblet.engine.host.cgroups import Cgroup
+from bubblet.engine.host.native import NativeCode
 from bubblet.engine.policy.jobs import Job, Template
 from bubblet.engine.policy.policy import Policy
 from bubblet.engine.supervise.calls import Observer
@@ -22,8 +24,15 @@ _CASES_PER_SERVER = 2000  # a server's cases share its address layout, so it doe
 class Box:
     """Used by one thread at a time."""
 
-    def __init__(self, policy: Policy, scratch: Scratch, core: int, new_cgroup: Callable[[], Cgroup] | None):
-        self.policy, self.scratch, self.core = policy, scratch, core
+    def __init__(
+        self,
+        policy: Policy,
+        scratch: Scratch,
+        core: int,
+        new_cgroup: Callable[[], Cgroup] | None,
+        native: NativeCode,
+    ) -> None:
+        self.policy, self.scratch, self.core, self._native = policy, scratch, core, native
         self.servers: dict[Template, ForkServer] = {}  # the most recently used last
         self.most_servers = 6
         self.busy = False
@@ -51,12 +60,14 @@ class Box:
         """
         watch.on_close(functools.partial(self._release, job.template))
         self.busy, self._process = True, None
+        if not watch.processes:  # whose clocks would run meanwhile
+            self._native.count_job()
         server = self._server(job.template)
         cgroup = self._empty_cgroup(job.limits)
         meter = CgroupMeter(cgroup, job.limits) if cgroup else ProcMeter(server.ledger, job.limits)
-        plan = self._plan.descriptors(job, recorded=observer is not None)
-        self._process = Process(self.policy, job, server, meter, self.scratch, watch, observer)
-        self._process.launch(plan, stdin, stdout, channel)
+        self._plan.write(job, server, len(meter.join_fds), 3 + len(channel), recorded=observer is not None)
+        self._process = Process(self.policy, job, self._plan, server, meter, self.scratch, watch, observer)
+        self._process.launch(stdin, stdout, channel)
         return self._process
 
     def share_workspace(self, holder: "Box") -> None:
@@ -95,6 +106,9 @@ class Box:
         self.servers[template] = server
         if not server.cases_run:
             self.scratch.clear()  # of what its imports wrote
+        if self._native.fd is not None and not server.has_native_code:
+            server.send(wire.NATIVE, [self._native.fd])
+            server.has_native_code = True
         server.cases_run += 1
         return server
 

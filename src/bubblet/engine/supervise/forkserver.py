@@ -22,7 +22,7 @@ from bubblet.model.errors import SandboxError
 _START_SECONDS = 300  # only for a host that has stalled
 _STOP_SECONDS = 30
 _PACKAGE = os.path.abspath(f"{wire.__file__}/../../..")
-_CONFINE = ("", ".kernel", ".wire", ".landlock", ".root", ".case", ".tracer", ".server", ".launcher")
+_CONFINE = ("", ".kernel", ".wire", ".landlock", ".root", ".perform", ".tracer", ".server", ".launcher")
 _MODULES = ("guest.bytecode", "guest.warm", *(f"engine.confine{name}" for name in _CONFINE))
 
 # A server gets its code from a file in memory. A folder's descriptor would be a way out of its root.
@@ -56,7 +56,7 @@ class ForkServer:
 
     def __init__(self, settings: "Callable[[int], Settings] | ForkServer", *, warm: bool = True) -> None:
         """`settings` takes the keeper's pid. An idle server in its place is asked to fork a second one."""
-        self.cases_run = 0
+        self.cases_run, self.has_native_code = 0, False
         with contextlib.ExitStack() as owned, contextlib.ExitStack() as lent:
             self.control, control = socketpair(AF_UNIX, SOCK_SEQPACKET)
             owned.callback(self.control.close)
@@ -69,6 +69,8 @@ class ForkServer:
             channels = [control.fileno(), report.fileno(), self.ledger]
             if isinstance(settings, ForkServer):
                 self.keeper: Child = settings.keeper
+                self.settings: Settings = settings.settings
+                self.has_native_code = settings.has_native_code
                 self.ended = self._fds.add(os.dup(self.keeper.pidfd))
                 settings.send(wire.SPLIT, channels)
             else:
@@ -77,7 +79,8 @@ class ForkServer:
             owned.callback(self.hang_up)
             lent.close()
             if not isinstance(settings, ForkServer):
-                encoded = marshal.dumps(settings(self.keeper.pid), 4)  # type: ignore[arg-type]
+                self.settings = settings(self.keeper.pid)
+                encoded = marshal.dumps(self.settings, 4)  # type: ignore[arg-type]
                 self.send(wire.RUN, [lent.enter_context(Descriptors()).add(sealed_file([encoded]))])
             self._wait_for_start()
             self._owned = owned.pop_all()

@@ -1,17 +1,24 @@
-"""A job as the sealed file that a case reads after the fork: its plan, then its files."""
+"""A job as the sealed file that a case gets: the system calls that confine it, then its files."""
 
+import errno
 import marshal
 import os
 
-from bubblet.engine.confine.kernel import RLIMIT
+from bubblet.engine.confine.call_list import CallList
+from bubblet.engine.confine.case import confine
 from bubblet.engine.confine.plans import Plan
+from bubblet.engine.confine.wire import FIELDS, LARGEST_IMAGE_BYTES, RUN
 from bubblet.engine.host.descriptors import Descriptors, memory_file, sealed_file
+from bubblet.engine.policy import profiles
 from bubblet.engine.policy.jobs import Job, Place
 from bubblet.engine.policy.policy import Policy
 from bubblet.engine.policy.rlimits import Room, rlimits, room_for
+from bubblet.engine.supervise.forkserver import ForkServer, StepFailedError
+from bubblet.model.errors import SandboxError
 
 _OUR_PROCESSES = 3  # a keeper, the server and the init, where they have the cases' uid too
 _PLAIN_MARSHAL = 2  # later versions intern strings, which makes the case copy pages of that table
+_MOST_BORROWED_BYTES = 1 << 20  # files planted in borrowed memory are charged to the server's cgroup
 
 
 class PlanFile:
@@ -20,49 +27,67 @@ class PlanFile:
     def __init__(self, policy: Policy, place: Place) -> None:
         self._policy, self._place = policy, place
         self.forked_servers = 0  # each is one more process of ours under the cases' uid
-        self._last: tuple[Job, bool] | None = None
-        self._fds = Descriptors()
+        self.request = b""  # the RUN message
+        self.fds = Descriptors()  # the plan and, if the job shares its bytecode, the file for that
+        self._last: tuple[object, ...] = ()
+        self._calls = CallList(0)
 
-    def descriptors(self, job: Job, *, recorded: bool) -> list[int]:
-        """The plan and, if the job shares its bytecode, the file for that. Good until the next call."""
-        if self._last != (job, recorded):
-            self.close()
-            plan = marshal.dumps(self._plan(job, recorded), _PLAIN_MARSHAL)  # type: ignore[arg-type]
-            self._fds.add(sealed_file([marshal.dumps(len(plan)) + plan, *job.files.values()]))
-            if job.shares_bytecode:
-                self._fds.add(memory_file())
-            self._last = job, recorded
-        return self._fds
+    def write(self, job: Job, server: ForkServer, cgroups: int, streams: int, *, recorded: bool) -> None:
+        """Plan for a process that is given so many cgroups and streams."""
+        if self._last == (wanted := (job, server, cgroups, streams, recorded)):
+            return
+        self.close()
+        plan = self._plan(job, server, cgroups, recorded)
+        self._calls = CallList(1 + cgroups + streams + job.shares_bytecode)
+        confine(self._calls, server.settings, plan)
+        script = plan.argv if job.template.python else [], streams * job.shares_bytecode
+        image = self._calls.image(marshal.dumps(script, _PLAIN_MARSHAL))
+        if len(image) > LARGEST_IMAGE_BYTES:
+            raise SandboxError("a job has too many files or arguments")
+        self.fds.add(sealed_file([image, *job.files.values()]))
+        if job.shares_bytecode:
+            self.fds.add(memory_file())
+        self.request = RUN + FIELDS[RUN].pack(len(image), job.limits.processes, plan.borrows_memory)
+        self._last = wanted
+
+    def failure(self, index: int, error: int) -> StepFailedError:
+        """The error for a call of the last plan that has failed."""
+        notes, code = self._calls.notes, errno.errorcode.get(error, str(error))
+        step, call, arguments = notes[index] if 0 <= index < len(notes) else ("read_plan", "mmap", ())
+        paths = [f": {text!r}" for text in arguments if isinstance(text, str) and text.startswith("/")]
+        message = f"step {step} failed with {code}: {call}: {os.strerror(error)}{''.join(paths[:1])}"
+        return StepFailedError(message, step, code)
 
     def close(self) -> None:
-        self._last = None
-        self._fds.close()
+        self._last = ()
+        self.fds.close()
 
-    def _plan(self, job: Job, recorded: bool) -> Plan:
-        policy, work = self._policy, self._place.own_folder
+    def _plan(self, job: Job, server: ForkServer, cgroups: int, recorded: bool) -> Plan:
+        policy, work, warm = self._policy, self._place.own_folder, job.template.python
         tmp = "/tmp" if policy.own_root else f"{self._place.scratch}/tmp"
-        sizes = [len(content) for content in job.files.values()]
-        limits = rlimits(
-            job.limits,
-            policy.profile,
-            reserved_bytes=job.template.runtime.reserved_bytes,
-            planted_bytes=sum(sizes),
-            our_processes=_OUR_PROCESSES + self.forked_servers
-            if policy.user_namespace or job.template.python
-            else 0,
-        )
+        files = [(f"{work}/{path}", len(content)) for path, content in job.files.items()]
+        planted_bytes = sum([size for _, size in files])
         return Plan(
             argv=[*(word.replace("{folder}", work).replace("{tmp}", tmp) for word in job.argv), *job.args],
-            shares_bytecode=job.shares_bytecode,
-            folder=os.fsencode(self._place.working_folder),
-            files=[
-                (os.fsencode(f"{work}/{path}"), size) for path, size in zip(job.files, sizes, strict=True)
-            ],
-            folders=[os.fsencode(f"{work}/{path}") for path in job.folders],
-            scratch_options=scratch_room(job).tmpfs_options.encode(),
+            folder=self._place.working_folder,
+            files=files,
+            folders=[f"{work}/{path}" for path in job.folders],
+            scratch_options=scratch_room(job).tmpfs_options,
             recorded=recorded,
             loopback=job.loopback,
-            rlimits=[(which, RLIMIT.pack(soft, hard)) for which, soft, hard in limits],
+            rlimits=rlimits(
+                job.limits,
+                policy.profile,
+                reserved_bytes=job.template.runtime.reserved_bytes,
+                planted_bytes=planted_bytes,
+                our_processes=_OUR_PROCESSES + self.forked_servers if policy.user_namespace or warm else 0,
+            ),
+            cgroups=cgroups,
+            server_pid=server.keeper.pid,
+            # The server sleeps until the exec, so it could not trace it, or kill it while it is recorded.
+            borrows_memory=policy.profile.metering is profiles.CGROUP
+            and not (warm or recorded)
+            and planted_bytes <= _MOST_BORROWED_BYTES,
         )
 
 

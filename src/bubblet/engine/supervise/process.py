@@ -19,6 +19,7 @@ from bubblet.engine.supervise.clock import WallClock
 from bubblet.engine.supervise.files import collect
 from bubblet.engine.supervise.forkserver import ForkServer, ServerDiedError, StepFailedError, fields_of
 from bubblet.engine.supervise.meters import CgroupMeter, ProcMeter
+from bubblet.engine.supervise.planning import PlanFile
 from bubblet.engine.supervise.procfs import Processes, Task
 from bubblet.engine.supervise.scratch import Scratch
 from bubblet.engine.supervise.streams import Stream
@@ -26,7 +27,6 @@ from bubblet.engine.supervise.watch import Watch
 from bubblet.model.errors import SandboxError
 
 _SETUP_SECONDS = 300  # only for a host that has stalled
-_run_fields = wire.FIELDS[wire.RUN].pack
 
 
 class End(NamedTuple):
@@ -51,6 +51,7 @@ class Process:
         self,
         policy: Policy,
         job: Job,
+        plan: PlanFile,
         server: ForkServer,
         meter: CgroupMeter | ProcMeter,
         scratch: Scratch,
@@ -63,7 +64,7 @@ class Process:
         self.paused = False  # set it from any thread; it takes effect at the next tick
         self.done: tuple[Any, ...] | None = None
         self.accounted = False
-        self._policy, self._server, self._scratch = policy, server, scratch
+        self._policy, self._plan, self._server, self._scratch = policy, plan, server, scratch
         self._watch, self._observer = watch, observer
         self._hit: set[str] = set()
         self._killed = self._stopped = self._frozen = self._drained = False
@@ -75,13 +76,12 @@ class Process:
         self._largest_allocation_bytes = 0
         self.clock = WallClock(time.monotonic())
 
-    def launch(self, plan: list[int], stdin: bytes | int, stdout: int | None, channel: Sequence[int]) -> None:
+    def launch(self, stdin: bytes | int, stdout: int | None, channel: Sequence[int]) -> None:
         if isinstance(stdin, bytes):
             stdin = self._watch.descriptors.add(sealed_file([stdin]))
         streams = stdin, self.stdout.writer if stdout is None else stdout, self.stderr.writer
-        joins = self.meter.join_fds
-        request = wire.RUN + _run_fields(len(joins), self.job.limits.processes)
-        self._server.send(request, [*joins, plan[0], *streams, *channel, *plan[1:]])
+        plan, *bytecode = self._plan.fds
+        self._server.send(self._plan.request, [plan, *self.meter.join_fds, *streams, *channel, *bytecode])
         self._watch.processes.append(self)
         self._watch.add(self._server.control.fileno(), self._on_done)
         if self._observer:
@@ -228,7 +228,10 @@ class Process:
             self._watch.descriptors += fds
             if not message:
                 raise ServerDiedError("the fork server died")
-            pid, started = fields_of(message, wire.READY)
+            if message[:1] == wire.CALL_FAILED:
+                self._on_failed_call(*fields_of(message, wire.CALL_FAILED))
+                continue
+            pid, seconds, nanoseconds = fields_of(message, wire.READY)
             self._listener = fds.pop() if self._policy.listens else None
             if not self._policy.own_root:  # what a server imports could send any folder of the host's
                 place = self._scratch.place
@@ -238,7 +241,13 @@ class Process:
             proc, scratch, folder, *self._network = fds
             self._folders = [scratch, folder] if self._scratch.place.workspace else [scratch]
             self._processes = Processes(proc, self._server.ledger, None if self._policy.own_root else pid)
-            self.clock = WallClock(started)
+            self.clock = WallClock(seconds + nanoseconds / 1e9)
+
+    def _on_failed_call(self, index: int, error: int) -> None:
+        failure, command = self._plan.failure(index, error), self.job.argv[0]
+        if failure.step != "execute" or command.startswith(("/", "{")):  # a toolchain's, so the fault is ours
+            raise failure
+        self.stderr.content.write(os.fsencode(f"cannot execute {command}: {os.strerror(error)}\n"))
 
     def _measure_scratch(self, processes: Processes | None) -> bool:
         full, overfull = self._scratch.measure(self.job, self._folders, processes)

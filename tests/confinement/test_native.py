@@ -1,0 +1,91 @@
+"""Native code starts a case sooner, and in just the same state as Python does."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from bubblet.engine.host import native
+from bubblet.model import Input
+from bubblet.model.errors import HostError
+from bubblet.runner import Runner
+from tests.conftest import need
+
+STATE = """
+import os, resource
+status = dict(line.split(":", 1) for line in open("/proc/self/status"))
+print([status[k] for k in status if k.startswith(("Cap", "Sec", "NoNew", "SigB", "SigI", "Cpus", "Gr"))])
+print(os.getpid(), os.getsid(0), os.getuid() > 0, os.getcwd())
+print(os.listdir("/proc/self/fd"), sorted(os.environ))
+print([line.split()[4] for line in open("/proc/self/mountinfo")], open("/proc/self/limits").read())
+print(os.stat("/proc/self/environ").st_uid == os.getuid(), open("data").read(9), os.path.getsize("data"))
+"""
+IS_NATIVE = "print(any('memfd:' in line and 'r-xp' in line for line in open('/proc/self/maps')))"
+
+
+@pytest.fixture(scope="module")
+def runners():
+    need(os.geteuid() == 0 and shutil.which("cc"), "root and a C compiler")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BUBBLET_NATIVE", "0")
+        with Runner(slots=1, profile="full") as python:
+            patch.setenv("BUBBLET_NATIVE", "1")
+            with Runner(slots=1, profile="full") as compiled:
+                patch.undo()
+                yield python, compiled
+
+
+def test_the_setting_chooses(runners):
+    assert [runner.run(IS_NATIVE).cases[0].stdout for runner in runners] == [b"False\n", b"True\n"]
+
+
+@pytest.mark.parametrize("cold", [False, True])
+@pytest.mark.parametrize("size", [1, 3 << 20])
+def test_a_case_starts_in_the_same_state(runners, cold, size):
+    inputs = [Input(files={"data": b"x" * size})]
+    first, second = (runner.run(STATE, inputs, cold=cold).cases[0] for runner in runners)
+
+    assert (first.outcome, first.stderr) == ("ok", b"")
+    assert second.stdout == first.stdout
+
+
+def test_a_server_that_lent_its_memory_keeps_nothing_of_the_case(runners):
+    runner, secret = runners[1], os.urandom(12).hex()
+    assert runner.run("pass", [Input(args=[secret])], cold=True).ok
+    (server,) = [each for template, each in runner._engine.boxes[0].servers.items() if not template.python]
+    with open(f"/proc/{server.keeper.pid}/task/{server.keeper.pid}/children") as children:
+        (pid,) = children.read().split()
+
+    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        spans = [[int(end, 16) for end in line.split()[0].split("-")] for line in maps if " rw" in line]
+        held = b"".join(os.pread(memory.fileno(), end - start, start) for start, end in spans)
+
+    assert b"scratch_folders" in held and secret.encode() not in held
+
+
+def test_it_is_built_once_enough_cases_have_run(monkeypatch):
+    need(shutil.which("cc"), "a C compiler")
+    monkeypatch.setattr(native, "_WORTH_BUILDING", 3)
+    with Runner(slots=1) as runner:
+        need(runner.profile == "full", "the full profile")
+        assert [case.stdout for case in runner.run(IS_NATIVE, [b""] * 3).cases] == [b"False\n"] * 2 + [
+            b"True\n"
+        ]
+
+
+@pytest.mark.parametrize("compiler", ["/nowhere/cc", "/bin/false"])
+def test_without_a_compiler_python_goes_on_unless_native_code_was_demanded(monkeypatch, compiler):
+    monkeypatch.setattr(native, "_COMPILER", compiler)
+    monkeypatch.setattr(native, "_WORTH_BUILDING", 0)
+    with Runner(slots=1) as runner:
+        assert runner.run("print(1)").cases[0].stdout == b"1\n"
+
+    monkeypatch.setenv("BUBBLET_NATIVE", "1")
+    with pytest.raises(HostError, match="BUBBLET_NATIVE=1 needs"):
+        Runner(slots=1)
+
+
+def test_the_audit_holds_without_it_too(cli):
+    done = cli("audit", "--json", env=os.environ | {"BUBBLET_NATIVE": "0"})
+    assert json.loads(done.stdout)["held"] is True
