@@ -1,8 +1,11 @@
 """Packages that submissions keep importing are kept warm, where no program could tell."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,13 +20,17 @@ while time.process_time() < end: pass
 IMPORTER = os.getpid()
 """
 PACKAGES = {
-    "plain": "import shadowed; open(os.path.expanduser('~/cache'), 'w').close(); MODE = os.getenv('MODE')",
+    "plain": """import shadowed; open(os.path.expanduser('~/cache'), 'w').close(); MODE = os.getenv('MODE')
+os.path.exists('plain.ini')""",
     "seeded": "import random; generator = random.Random(7)",
     "random_state": "import random; generator = random.Random()",
     "drawn": "secret = os.urandom(8)",
     "threaded": "import _thread; _thread.start_new_thread(time.sleep, (30,))",
     "open_file": "file = open(os.devnull)",
     "handler": "import signal; signal.signal(signal.SIGUSR1, print)",
+    "seeding": "import random; random.seed(42)",
+    "seeding_numpy": "import numpy; numpy.random.seed(42)",
+    "shared": "import mmap; memory = mmap.mmap(-1, 16)",
     "noisy": "print('hello')",
 }
 HOW = "\nimport os; print('cold' if {0}.IMPORTER == os.getpid() else 'warm')"
@@ -35,6 +42,12 @@ def python(tmp_path_factory):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     folder.chmod(0o755)
     (packages,) = folder.glob("lib/*/site-packages")
+    for name in ("numpy", "numpy.libs"):
+        shutil.copytree(
+            Path(numpy.__file__).parent.with_name(name),
+            packages / name,
+            ignore=shutil.ignore_patterns("tests"),
+        )
     for name, source in (*PACKAGES.items(), ("shadowed", "")):
         (packages / f"{name}.py").write_text(SLOW + source)
     return folder
@@ -60,6 +73,9 @@ def how(report):
 
 @pytest.mark.parametrize("name", PACKAGES)
 def test_only_a_package_that_no_fork_could_notice_is_kept_warm(runner, name):
+    if name == "shared" and runner.profile == "landlock":
+        assert b"PermissionError" in runner.run(settled(runner, name)).cases[0].stderr
+        return
     assert how(runner.run(settled(runner, name))) == ("warm" if name in ("plain", "seeded") else "cold")
 
 
@@ -68,11 +84,13 @@ def test_a_script_that_could_tell_the_difference_is_left_cold(runner):
     reports = (
         runner.run(f"import os; os.environ['MODE'] = 'x'\n{source}"),
         runner.run(source, files={"shadowed.py": ""}),
+        runner.run(source, files={"plain.ini": ""}),
         runner.run(source, [Input(files={"shadowed.py": ""})]),
         runner.run(source, limits=Limits(memory_bytes=12 << 20)),
         runner.run(source, cold=True),
     )
-    assert [how(report) for report in reports] == ["cold"] * 5
+    assert [how(report) for report in reports] == ["cold"] * 6
+    assert how(runner.run(source, files={"data.csv": ""})) == "warm"
 
 
 def test_nothing_passes_through_a_warm_package(runner):

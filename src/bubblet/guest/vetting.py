@@ -22,7 +22,31 @@ def _state() -> object:
     handlers = [libc.sigaction(number, None, action) or action.raw[:8] for number in range(1, 32)]
     descriptors = [fd for fd in range(128) if libc.fcntl(fd, 1) >= 0]  # F_GETFD
     threads = os.stat("/proc/self/task").st_nlink
-    return handlers, descriptors, threads, os.getcwd(), sys.stdin, sys.stdout, sys.stderr, sys.path[0]
+    streams = sys.stdin, sys.stdout, sys.stderr
+    return handlers, descriptors, threads, streams, os.getcwd(), sys.path[0], _shared(), random.getstate()
+
+
+def _shared() -> int:
+    """How many mappings a fork could write to for its siblings."""
+    try:
+        with open("/proc/self/smaps") as mappings:
+            return sum(line.startswith("VmFlags:") and " sh " in line for line in mappings)
+    except PermissionError:  # a profile with no /proc, which refuses shared anonymous memory and /dev/shm
+        return 0
+
+
+def _has_seeded_numpy() -> bool:
+    """`warm` would seed it again. Only a seed that was asked for leaves it with no sequence."""
+    legacy = sys.modules.get("numpy.random.mtrand")
+    return legacy is not None and legacy._rand._bit_generator._seed_seq is None
+
+
+def _noting_paths(look: Callable[..., object], paths: list[object]) -> Callable[..., object]:
+    def noted(path: object, *arguments: object, **options: object) -> object:
+        paths.append(path)
+        return look(path, *arguments, **options)
+
+    return noted
 
 
 def _noting(draw: Callable[..., object], drawers: list[str]) -> Callable[..., object]:
@@ -43,13 +67,22 @@ def main(names: list[str]) -> None:
     drawers: list[str] = []
     for holder, name in ((os, "urandom"), (random, "_urandom"), (random.Random, "seed")):
         setattr(holder, name, _noting(getattr(holder, name), drawers))
+    paths: list[object] = []
+    for name in ("stat", "lstat", "access"):
+        setattr(os, name, _noting_paths(getattr(os, name), paths))
+    sys.addaudithook(lambda event, arguments: event == "open" and paths.append(arguments[0]))
     before, began = _state(), time.process_time()
     for name in names:
         module, _, taken = name.partition(":")
         __import__(module, fromlist=[taken] if taken else [])
     candidates = (each for name in names for each in (name.partition(":")[0], name.replace(":", ".")))
+    sought = {
+        os.path.relpath(os.fsdecode(p)) for p in paths if p and isinstance(p, (str, bytes, os.PathLike))
+    }
+    fresh = all(module.startswith(_MAY_DRAW) for module in drawers) and not _has_seeded_numpy()
     facts = {
-        "unnoticeable": _state() == before and all(module.startswith(_MAY_DRAW) for module in drawers),
+        "unnoticeable": _state() == before and fresh,
+        "files": sorted({path.partition("/")[0] for path in sought}),
         "cpu_seconds": time.process_time() - began,
         "memory_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
         "modules": [name for name in dict.fromkeys(candidates) if name in sys.modules],

@@ -39,15 +39,16 @@ class Warmth(NamedTuple):
 
     modules: tuple[str, ...]
     packages: frozenset[str]  # every top-level name that they bring in
+    files: frozenset[str]  # what they look for in the working folder, such as settings
     cpu_seconds: float
     memory_bytes: int
 
     def suits(self, program: Program, limits: Limits) -> bool:
-        """Not if a file of its own would have been imported instead, or the import could meet a limit."""
-        own = {path.partition("/")[0].partition(".")[0] for path in program._files}
+        """Not if a file of its own would have been imported or read, or the import could meet a limit."""
+        own = {path.partition("/")[0] for path in program._files}
         seconds = min(limits.cpu_seconds, limits.effective_wall_seconds)
         ample = seconds >= 2 * self.cpu_seconds and limits.memory_bytes >= 2 * self.memory_bytes
-        return ample and not own & self.packages
+        return ample and not (own & self.files or {name.partition(".")[0] for name in own} & self.packages)
 
 
 def vetting_source() -> bytes:
@@ -64,5 +65,5 @@ def warmth_of(end: End) -> Warmth | None:
     facts = json.loads(end.stdout)
     if not facts["unnoticeable"] or facts["cpu_seconds"] < _WORTH_SECONDS:
         return None
-    modules, packages = tuple(facts["modules"]), frozenset(facts["packages"])
-    return Warmth(modules, packages, facts["cpu_seconds"], facts["memory_bytes"])
+    packages, files = frozenset(facts["packages"]), frozenset(facts["files"])
+    return Warmth(tuple(facts["modules"]), packages, files, facts["cpu_seconds"], facts["memory_bytes"])
