@@ -128,6 +128,16 @@ def test_a_failed_step_of_a_case_is_named_and_nothing_runs(profile, native, outp
     assert output() == b""
 
 
+def test_an_exception_among_the_calls_is_ours(output, break_core):
+    with Runner(slots=1, profile="full") as runner:
+        body = "if a[0] == NUMBER_OF['prlimit64']: raise MemoryError\nreturn original(*a)"
+        break_core(wrap("engine/confine/perform", "_syscall", body))
+
+        with pytest.raises(SandboxError, match="step perform failed with ENOMEM"):
+            run_on_new_server(runner)
+    assert output() == b""
+
+
 def test_a_script_that_cannot_be_recorded_does_not_run(output, monkeypatch):
     refuse(monkeypatch, "filter_syscalls", "close", -1)
     with pytest.raises((HostError, SandboxError), match="filter_syscalls failed"), Sandbox() as sandbox:

@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from bubblet.engine.host import native
-from bubblet.model import Input
+from bubblet.model import MIB, Input, Limits
 from bubblet.model.errors import HostError
 from bubblet.runner import Runner
 from tests.conftest import need
@@ -62,6 +64,33 @@ def test_a_server_that_lent_its_memory_keeps_nothing_of_the_case(runners):
         held = b"".join(os.pread(memory.fileno(), end - start, start) for start, end in spans)
 
     assert b"scratch_folders" in held and secret.encode() not in held
+
+
+@pytest.mark.parametrize(("content", "memory_mib"), [(b"x", 8), (b"", 4)])
+def test_many_files_meet_the_memory_limit_either_way(runners, content, memory_mib):
+    files, limits = {f"{n:0200}": content for n in range(4000)}, Limits(memory_bytes=memory_mib * MIB)
+    reports = [runner.run("true", language="bash", files=files, limits=limits) for runner in runners]
+    assert [report.cases[0].outcome for report in reports] == ["memory_limit"] * 2
+
+
+def test_nothing_in_the_working_folder_is_linked_in(runners, tmp_path, monkeypatch):
+    (tmp_path / "stray.c").write_text('const char stray[] = "a stray marker";')
+    subprocess.run(["cc", "-c", "-fPIC", "stray.c", "-o", "libgcc_s.so.1"], cwd=tmp_path, check=True)
+    monkeypatch.chdir(tmp_path)
+
+    with open(native._compile(), "rb") as library:
+        content = library.read()
+
+    assert b"vfork" in content and b"a stray marker" not in content
+
+
+def test_arguments_reach_a_case_whatever_our_own_locale():
+    script = """import bubblet
+inputs = [bubblet.Input(args=["\\xe9"], files={"\\xe9": "1"})]
+assert bubblet.run("import sys; print(open(sys.argv[1]).read())", inputs).cases[0].stdout == b"1\\n"
+"""
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | ascii_only, check=True)
 
 
 def test_it_is_built_once_enough_cases_have_run(monkeypatch):

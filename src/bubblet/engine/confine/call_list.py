@@ -1,7 +1,6 @@
 """Writing a list of system calls down, as an image of the memory in which `perform` will find it."""
 
 import functools
-import os
 from _struct import Struct
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
@@ -42,7 +41,7 @@ class CallList:
     def place(self, content: str | bytes) -> int:
         """The address of a copy of `content`, which ends in a zero."""
         if isinstance(content, str):
-            content = os.fsencode(content)
+            content = content.encode(errors="surrogateescape")  # a case's locale is UTF-8, whatever ours is
             if 0 in content:
                 raise ValueError("embedded null byte")
         data = self._data

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 from ctypes import get_errno
-from errno import EIO
+from errno import EIO, ENOMEM
 from marshal import loads
 from os import _exit, write
 
@@ -66,7 +66,10 @@ def child_main(performer: Perform, descriptors: bytes, image_bytes: int) -> NoRe
     """Confine, then become the program. A call that fails is reported, and the program never starts."""
     status = 1
     try:
-        performer(descriptors, len(descriptors), image_bytes)
+        try:
+            performer(descriptors, len(descriptors), image_bytes)
+        except BaseException as error:
+            _fail(-1, ENOMEM if isinstance(error, MemoryError) else EIO)
         status = run(*loads(_image[IMAGE.unpack_from(_image)[2] : image_bytes]))
     finally:
         _exit(status)

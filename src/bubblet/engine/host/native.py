@@ -10,8 +10,10 @@ from bubblet.engine.host.descriptors import Descriptors, memory_file, sealed_fil
 from bubblet.model.errors import HostError
 
 _COMPILER = "/usr/bin/cc"
-_OPTIONS = ("-O1", "-shared", "-fPIC", "-pipe", "-nostartfiles", "-Wl,-z,now", "-Wall", "-Werror")
-_SOURCE = os.path.join(os.path.dirname(wire.__file__), "perform.c")
+# A linker looks for some libraries in its working folder, which may be anybody's. So it gets neither.
+_IN_THE_ROOT = ("/bin/sh", "-c", 'cd / && exec "$@"', "sh")
+_OPTIONS = ("-O1", "-shared", "-fPIC", "-pipe", "-nostdlib", "-Wl,-z,now")
+_SOURCE = os.path.abspath(f"{wire.__file__}/../perform.c")
 _WORTH_BUILDING = 200  # jobs. Building costs about as much as is saved on a hundred
 _PATIENCE_SECONDS = 60
 
@@ -52,7 +54,7 @@ def _compile() -> int | None:
     values = [f"-D{name}={getattr(wire, name)}" for name in names] + [f"-DCALL_FAILED={wire.CALL_FAILED[0]}"]
     with Descriptors() as opened:
         said, made = opened.add(memory_file()), opened.add(memory_file())
-        command = [_COMPILER, *_OPTIONS, *values, _SOURCE, "-o", "/proc/self/fd/3"]
+        command = [*_IN_THE_ROOT, _COMPILER, *_OPTIONS, *values, _SOURCE, "-o", "/proc/self/fd/3"]
         if Child(command, {"PATH": os.defpath}, {0: said, 1: said, 2: said, 3: made}).wait(_PATIENCE_SECONDS):
             return None
         library = os.pread(made, os.fstat(made).st_size, 0)

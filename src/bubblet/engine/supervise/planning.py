@@ -18,7 +18,9 @@ from bubblet.model.errors import SandboxError
 
 _OUR_PROCESSES = 3  # a keeper, the server and the init, where they have the cases' uid too
 _PLAIN_MARSHAL = 2  # later versions intern strings, which makes the case copy pages of that table
-_MOST_BORROWED_BYTES = 1 << 20  # files planted in borrowed memory are charged to the server's cgroup
+# Until its exec, what a vfork plants is charged to the server's cgroup, its plan adds to the server's peak,
+# and the kernel will not kill it for want of memory. So a vfork is only for jobs where none of that matters.
+_SMALL_FILES_BYTES, _SMALL_IMAGE_BYTES, _AMPLE_MEMORY_BYTES = 1 << 20, 32 << 10, 64 << 20
 
 
 class PlanFile:
@@ -47,13 +49,16 @@ class PlanFile:
         self.fds.add(sealed_file([image, *job.files.values()]))
         if job.shares_bytecode:
             self.fds.add(memory_file())
-        self.request = RUN + FIELDS[RUN].pack(len(image), job.limits.processes, plan.borrows_memory)
+        vfork = plan.borrows_memory and len(image) <= _SMALL_IMAGE_BYTES
+        self.request = RUN + FIELDS[RUN].pack(len(image), job.limits.processes, vfork)
         self._last = wanted
 
     def failure(self, index: int, error: int) -> StepFailedError:
         """The error for a call of the last plan that has failed."""
         notes, code = self._calls.notes, errno.errorcode.get(error, str(error))
-        step, call, arguments = notes[index] if 0 <= index < len(notes) else ("read_plan", "mmap", ())
+        step, call, arguments = (
+            notes[index] if 0 <= index < len(notes) else ("perform", "reading the plan", ())
+        )
         paths = [f": {text!r}" for text in arguments if isinstance(text, str) and text.startswith("/")]
         message = f"step {step} failed with {code}: {call}: {os.strerror(error)}{''.join(paths[:1])}"
         return StepFailedError(message, step, code)
@@ -87,7 +92,8 @@ class PlanFile:
             # The server sleeps until the exec, so it could not trace it, or kill it while it is recorded.
             borrows_memory=policy.profile.metering is profiles.CGROUP
             and not (warm or recorded)
-            and planted_bytes <= _MOST_BORROWED_BYTES,
+            and planted_bytes <= _SMALL_FILES_BYTES
+            and job.limits.memory_bytes >= _AMPLE_MEMORY_BYTES,
         )
 
 

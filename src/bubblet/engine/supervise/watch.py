@@ -11,7 +11,7 @@ from bubblet.model.errors import SandboxError
 if TYPE_CHECKING:
     from bubblet.engine.supervise.process import Process
 
-_BRIEF_SECONDS = 0.005
+_BRIEF_SECONDS = 0.01
 
 
 class Watch:
