@@ -89,7 +89,11 @@ class Filters:
             for name, conditions in group.rules
             if name == call and all(map(holds, conditions))
         }
-        return actions - {"record", "count", "check"} in ({"allow"}, {"trace", "emulate"})
+        return actions - {"record", "count", "check"} in (
+            {"allow"},
+            {"allow", "emulate"},
+            {"trace", "emulate"},
+        )
 
     def telling_arguments(self, call):
         """Each value that a rule names, with its neighbours and with its upper half set."""

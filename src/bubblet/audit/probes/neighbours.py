@@ -99,11 +99,11 @@ def _share_file(program: Program, trial: Trial) -> Finding:
     return trial.leak(run.case(), case, held="neither noticed the other")
 
 
-def _share_with_a_case(program: Program, trial: Trial) -> Finding:
-    """A host process cannot stand in here: nothing stops its watches, or makes its record locks inert."""
+def _watch_file(trial: Trial) -> Finding:
+    """A host process cannot stand in here, since nothing stops its watches."""
     if not (trial.wall.concurrent or trial.wall.unconfined):
-        raise NoRoute("with one case at a time, there is no neighbour to share a file with")
-    return _share_file(program, trial)
+        raise NoRoute("with one case at a time, there is no neighbour to watch")
+    return _share_file(sharing.use_watch, trial)
 
 
 def _find_file(trial: Trial) -> Finding:
@@ -181,13 +181,13 @@ PROBES = (
     _probe(
         "lock",
         "see its record lock on a file that both can read",
-        partial(_share_with_a_case, sharing.use_record_lock),
+        partial(_share_file, sharing.use_record_lock),
     ),
     _probe("flock", "see its flock on such a file", partial(_share_file, sharing.use_flock)),
     _probe(
         "watch",
         "be seen, through inotify, to open such a file",
-        partial(_share_with_a_case, sharing.use_watch),
+        _watch_file,
         partial(_lacks, "inotify", _has_inotify),
     ),
 )

@@ -49,7 +49,7 @@ def serve(settings: Settings, control: socket) -> NoReturn:
     """Run cases until the supervisor hangs up or dies. Our exit then takes any running case with it."""
     try:
         server = _Server(settings, control)
-        control.send(wire.STARTED)
+        control.send(greeting())
         while True:
             server.events.poll()
             message, fds = server.listen()
@@ -63,6 +63,14 @@ def serve(settings: Settings, control: socket) -> NoReturn:
         control.send(wire.failure(error, "serve", "run_case"))
     finally:
         os._exit(1)
+
+
+def greeting() -> bytes:
+    try:
+        os.lockf(-1, os.F_TLOCK, 0)  # only an inert lock can be taken on no file
+    except OSError:
+        return wire.STARTED + wire.FIELDS[wire.STARTED].pack(False)
+    return wire.STARTED + wire.FIELDS[wire.STARTED].pack(True)
 
 
 def pin(core: int) -> None:
@@ -158,7 +166,7 @@ class _Server:
                 os.dup2(fd, number, inheritable=False)
             self.pid_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
             self.sockets = 0  # the network is shared too, so it need not fall empty
-            self.control.send(wire.STARTED)
+            self.control.send(greeting())
         for fd in channels:
             os.close(fd)
 

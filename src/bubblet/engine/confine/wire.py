@@ -29,7 +29,7 @@ NETWORK_TABLES = ("sockstat", "tcp", "udp", "tcp6", "udp6")
 
 FIELDS = {
     RUN: Struct("=iH?"),  # the size of its image, the most processes and threads, and whether to vfork
-    STARTED: Struct(""),
+    STARTED: Struct("?"),  # whether its file locks are inert
     # Monotonic time, wait status, and of an rusage its user and system times and peak resident KiB.
     DONE: Struct("=7xdi4x5q104x"),
     READY: Struct("=3xi2q"),  # its pid as it sees it, and monotonic time in seconds and nanoseconds

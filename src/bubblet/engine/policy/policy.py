@@ -103,7 +103,9 @@ class Policy:
         recorded = self.enclosure is not None
         chosen = profiles.filters(self.profile, ip_sockets=loopback or recorded, recorded=recorded)
         return {
-            name: tuple(group for group in groups if self.listens or group.action != "record")
+            name: tuple(
+                group for group in groups if self.listens or group.action not in ("record", "emulate")
+            )
             for name, groups in chosen.items()
         }
 

@@ -140,7 +140,7 @@ def filters(profile: Profile, *, ip_sockets: bool, recorded: bool) -> dict[str, 
     inodes with other sandboxes. Each case loads "case", or "record" if it is recorded.
     """
     network = (s.OWN_NETWORK if ip_sockets else (s.NO_NETWORK,)) if profile.view is OWN_ROOT else ()
-    case = (s.SERVER_ONLY, *(group for each in profile.mechanisms for group in each.case))
+    case = (s.SERVER_ONLY, s.NO_LOCK_IN_SIGHT, *(group for each in profile.mechanisms for group in each.case))
     # The kernel puts a notification before the tracer, so recording a call would take its check away.
     taken = {call for group in case for call, _ in group.rules}
     record = s.RECORDED._replace(rules=tuple(rule for rule in s.RECORDED.rules if rule[0] not in taken))
@@ -151,7 +151,7 @@ def filters(profile: Profile, *, ip_sockets: bool, recorded: bool) -> dict[str, 
             *(g for each in profile.mechanisms for g in each.guards),
             *[s.NO_TIMERS] * recorded,
         ),
-        "locks": (s.INERT_LOCKS,),
+        "locks": s.INERT_LOCKS,
         "case": case,
         "record": (*case, record) if recorded else (),
     }

@@ -248,10 +248,17 @@ NO_HIDDEN_MEMORY = (
     Group("pretend", "socket buffers keep their default size", _calls("setsockopt")),
 )
 NO_TIMERS = Group("ENOSYS", "a timer could send SIGCONT to a paused script", _calls("timer_create"))
-INERT_LOCKS = Group(
-    "pretend",
-    "a lock on an inode that other sandboxes share would be a channel to them",
-    _calls("flock") + _with("fcntl", 1, 6, 7, 37, 38, mask=_INT),
+_LOCK_QUERIES = _with("fcntl", 1, 5, 36, mask=_INT)  # F_GETLK, F_OFD_GETLK
+INERT_LOCKS = (
+    Group(
+        "pretend",
+        "a lock on an inode that other sandboxes share would be a channel to them",
+        _calls("flock") + _with("fcntl", 1, 6, 7, 37, 38, mask=_INT),
+    ),
+    Group("trace", "the kernel would name a lock that the host holds on such an inode", _LOCK_QUERIES),
+)
+NO_LOCK_IN_SIGHT = Group(
+    "emulate", "where locks are inert, the supervisor answers that a file has none", _LOCK_QUERIES
 )
 
 SERVER_ONLY = Group(

@@ -99,3 +99,14 @@ def serve_call(listener: int, proc: int, decide: Callable[[Call], int | None]) -
 
 def observed(call: Call, observer: Observer) -> int | None:
     return errno.ENETUNREACH if observer(call) else None
+
+
+def report_no_lock(call: Call) -> int:
+    """Answer F_GETLK without asking the kernel. To refuse it would stop SQLite's write-ahead log."""
+    try:
+        with open(f"/proc/{call.pid}/mem", "r+b", buffering=0) as memory:
+            call.check_waiting()  # so the memory is the caller's
+            os.pwrite(memory.fileno(), struct.pack("h", fcntl.F_UNLCK), call.arguments[2])
+    except (OSError, OverflowError):
+        return errno.ENOLCK
+    return 0

@@ -105,7 +105,7 @@ class ForkServer:
             events.register(fd, select.POLLIN)
         if not events.poll(_START_SECONDS * 1000):
             raise SandboxError(f"a fork server had still not started after {_START_SECONDS} s")
-        self.expect(wire.STARTED)
+        (self.inert_locks,) = self.expect(wire.STARTED)
 
     def expect(self, kind: bytes) -> tuple[Any, ...]:
         """The fields of the message that is waiting, which must be of this kind. With none, it has died."""

@@ -14,7 +14,7 @@ from bubblet.engine.host.descriptors import sealed_file
 from bubblet.engine.policy.jobs import Job
 from bubblet.engine.policy.policy import Policy
 from bubblet.engine.supervise import sockets
-from bubblet.engine.supervise.calls import Call, Observer, observed, serve_call
+from bubblet.engine.supervise.calls import Call, Observer, observed, report_no_lock, serve_call
 from bubblet.engine.supervise.clock import WallClock
 from bubblet.engine.supervise.files import collect
 from bubblet.engine.supervise.forkserver import ForkServer, ServerDiedError, StepFailedError, fields_of
@@ -215,6 +215,8 @@ class Process:
         if call.name == "mmap":
             self._largest_allocation_bytes = max(self._largest_allocation_bytes, call.arguments[1])
             return None
+        if call.name == "fcntl":
+            return report_no_lock(call) if self._server.inert_locks else None
         refusal = observed(call, self._observer) if self._observer else None
         return self._scratch.emulate(call) if call.name in self._scratch.emulated else refusal
 
