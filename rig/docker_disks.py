@@ -50,6 +50,10 @@ class Builder:
             options += [f"--volume={settings.name}:/etc/pip.conf:ro", f"--build-arg=BASE={_BASE}"]
             subprocess.run([*self._buildah, "build", *options, f"--tag={name}", context], check=True)
 
+    def identity(self, name: str) -> str:
+        """A hash that changes whenever the image does."""
+        return self._output("inspect", "--type=image", "--format={{.FromImageID}}", name)
+
     def configuration(self, name: str) -> str:
         """The image's user, entry point, health check and so on, as JSON."""
         return self._output("inspect", "--type=image", "--format={{.Config}}", name)
@@ -67,6 +71,7 @@ class Builder:
 
 
 def write_disk(tree: Path, disk: Path) -> None:
+    disk.unlink(missing_ok=True)  # a running guest keeps the old one
     with open(disk, "wb") as file:
         os.truncate(file.fileno(), 6 << 30)  # sparse
     subprocess.run(["/sbin/mke2fs", "-qF", "-t", "ext4", "-O", "^has_journal", "-d", tree, disk], check=True)

@@ -67,13 +67,13 @@ class Guest:
 
 @contextmanager
 def boot(folder: Path) -> Iterator[Guest]:
-    """Start the `vmlinuz` in `folder` with `host.img` and `image.img`, neither of which is changed."""
+    """Start the `vmlinuz` in `folder` with its three disks, none of which is changed."""
     address, console = folder / "socket", folder / "console.log"
     console.write_text("")
     command = [*_QEMU.split(), "-kernel", str(folder / "vmlinuz"), "-append", _KERNEL]
     command += ["-serial", f"file:{console}", "-serial", f"unix:{address},server=on,wait=off"]
     command += ["-device", "nvme,serial=rig"]
-    for number, name in enumerate(("host", "image"), 1):
+    for number, name in enumerate(("host", "image", "project"), 1):
         command += ["-drive", f"file={folder}/{name}.img,format=raw,if=none,id={name},snapshot=on"]
         command += ["-device", f"nvme-ns,drive={name},nsid={number}"]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL) as qemu:
@@ -86,3 +86,4 @@ def boot(folder: Path) -> Iterator[Guest]:
             yield Guest(address)
         finally:
             qemu.kill()
+            address.unlink(missing_ok=True)
