@@ -1,13 +1,17 @@
 """The manual's examples run, its links lead somewhere, and its list of public names is exact."""
 
 import importlib
+import os
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.conftest import ROOT
+from tests.manual import commands_of, shows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -42,6 +46,34 @@ def test_python_examples_run(name):
     assert examples
     for example in examples:
         subprocess.run([sys.executable, "-c", example], cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize(
+    "name", ["README", *(f"docs/{n}" for n in ("api", "audit", "contests", "grading", "languages"))]
+)
+def test_commands_print_what_the_page_shows(name, runner, tmp_path):
+    if runner.profile != "full":
+        pytest.skip("the pages show the full profile")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    folder, environment = tmp_path, os.environ | {"PATH": path, "COLUMNS": "250"}
+
+    for command, shown in commands_of(name):
+        if command.startswith("cd "):
+            folder /= command.removeprefix("cd ")
+            continue
+        done = subprocess.run(
+            command, shell=True, cwd=folder, env=environment, input=b"", capture_output=True
+        )
+        assert done.returncode in (0, 1) and shows(shown, done.stdout.decode()), done
+
+
+@pytest.mark.parametrize(
+    ("shown", "matches"),
+    [("a  0.5 s 3\nb", True), ("...\nb", True), ("a 0.5 s 4\nb", False), ("a", False), ("b ... a", False)],
+)
+def test_only_times_sizes_and_spacing_may_differ(shown, matches):
+    assert shows(shown, "a 0.012 s 3\n\nb\n") == matches
 
 
 def public_names():
