@@ -10,17 +10,12 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.serving import until
+from benchmarks.storage import EMPTY, LARGE, SMALL_MESSAGES, churn, held
 from bubblet.service.backends.backend import Ending
 from bubblet.service.backends.nats import blobs
-from bubblet.service.backends.nats.broker import ENDINGS, JOBS, RUNS
 from bubblet.service.backends.nats.intake import Intake
 from tests.service.backends.pool import Pool
-from tests.service.programs import ECHO, SLEEP
-
-SMALL_MESSAGES = "max_payload: 64KB"  # so that a large body is cheap
-ROUNDS = 4
-LARGE = "x" * 100_000
-EMPTY = dict.fromkeys((JOBS, RUNS, ENDINGS, blobs.STREAM), (0, 0))
+from tests.service.programs import ECHO
 
 
 @pytest.fixture
@@ -29,48 +24,18 @@ def deploy(tmp_path):
         yield lambda settings=SMALL_MESSAGES: Pool(stack, tmp_path, settings)
 
 
-def held(pool):
-    """The bytes and the consumers of each stream, less the lane's own consumer."""
-
-    async def measure(broker):
-        states = {name: (await broker.streams.stream_info(name)).state for name in EMPTY}
-        return {name: (s.bytes, s.consumer_count * (name != JOBS)) for name, s in states.items()}
-
-    return pool.on_broker(measure)
-
-
 def test_storage_is_flat_through_cancels_deletes_and_redeliveries(deploy):
     pool = deploy()
-    api, workers = pool.api, [pool.join(name, "--drain", 1) for name in ("a", "b")]
-    slow_echo = f"import time; time.sleep(0.3); {ECHO}"
+    workers = [pool.join(name, "--drain", 1) for name in ("a", "b")]
 
-    async def redeliver(broker):
-        """End the lease of the running job, as the broker does when its worker is silent."""
-        (lane,) = await broker.streams.consumers_info(JOBS)
-        numbers = f"1.{lane.delivered.stream_seq}.{lane.delivered.consumer_seq}.0.0"
-        await broker.client.request(f"$JS.ACK.{JOBS}.{lane.name}.{numbers}", b"-NAK")
-        await broker.client.publish("bubblet.bell.python", b"python._")
+    def churn_until_a_run_has_ended_twice():
+        churn(pool)
+        return any(worker.events("duplicate") for worker in workers)
 
-    for _ in range(ROUNDS):
-        twice = api.start(slow_echo, inputs=[LARGE])
-        until(lambda: any(pool.on_broker(_leased)), "a lease")
-        pool.on_broker(redeliver)
-        assert api.result(twice)["cases"][0]["stdout"] == LARGE
-        done = api.run(ECHO, inputs=[LARGE]).json()["id"]
-        cancelled, deleted = (api.start(slow_echo, inputs=[LARGE]) for _ in range(2))
-        queued = api.start(SLEEP, inputs=[LARGE])
-        api.post(f"/v1/runs/{cancelled}/cancel")
-        judged = api.post("/submissions", json={"source_code": ECHO, "language_id": 71, "stdin": LARGE})
-        for id in (queued, deleted, cancelled, done, twice, judged.json()["token"]):
-            assert api.delete(f"/v1/runs/{id}").status_code == 204
+    until(churn_until_a_run_has_ended_twice)
 
-    assert sum(len(worker.events("duplicate")) for worker in workers), "some run should have ended twice"
     until(lambda: held(pool) == EMPTY, "an empty broker", seconds=10)
     assert pool.on_broker(lambda broker: broker.streams.account_info()).storage == 0
-
-
-async def _leased(broker):
-    return [lane.num_ack_pending for lane in await broker.streams.consumers_info(JOBS)]
 
 
 def test_only_the_first_result_takes_up_room_even_after_a_broken_upload(deploy):
