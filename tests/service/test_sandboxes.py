@@ -113,6 +113,22 @@ def test_closing_ends_a_running_call_and_every_process(client, api):
     assert api.get("/v1/sandboxes").json() == {"sandboxes": []}
 
 
+def test_a_sandbox_that_spins_and_floods_with_many_calls_waiting_holds_up_no_other(client, api):
+    def spin(key):
+        headers = {"Idempotency-Key": str(key), "Prefer": "wait=0"}
+        request = {"code": "while True: pass", "timeout": 60}
+        return api.post(f"/v1/sandboxes/{noisy.id}/run_code", json=request, headers=headers).status_code
+
+    with client.sandbox(limits=SMALL) as noisy:
+        noisy.exec("timeout 60 yes &")
+        assert {spin(key) for key in range(40)} == {202}  # more than a pool of threads would have
+
+        with client.sandbox(limits=SMALL) as other:
+            assert (other.run_code("6 * 7").value, other.exec("echo 42").stdout) == ("42", b"42\n")
+        assert client.run("print(42)").cases[0].stdout == b"42\n"
+        assert spin(0) == 202, "the first call should still be running"
+
+
 def test_only_its_token_reaches_a_sandbox(api, deployment):
     other, path = deployment.caller(), api.post("/v1/sandboxes").headers["location"]
     api.put(f"{path}/files?path=secret", content="mine")

@@ -6,11 +6,16 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import nats
 import pytest
 
 from benchmarks.serving import free_port, start_broker, start_service
+from bubblet.model import Submission
 from bubblet.model.errors import InputError
+from bubblet.service.backends.backend import Run
 from bubblet.service.backends.nats.connection import Address, _admits_strangers, connect
+from bubblet.service.backends.nats.front_end import FrontEnd
+from bubblet.service.backends.refusals import Refusal
 from tests.conftest import need
 from tests.service.backends.network import HUB, can_make_networks, in_own_network
 
@@ -114,6 +119,23 @@ def test_a_broker_that_hangs_up_on_a_stranger_has_not_let_it_in():
             return await _admits_strangers(f"nats://127.0.0.1:{server.sockets[0].getsockname()[1]}")
 
     assert (asyncio.run(main()), answers) == (False, [])
+
+
+@pytest.mark.timeout(60)
+def test_a_wait_ends_when_the_connection_has_closed_for_good(tmp_path):
+    """Every try then fails at once, so a wait that went on would never let another task run."""
+
+    async def main(url):
+        client = await nats.connect(url)
+        async with FrontEnd(client, queue_size=1, retention_seconds=60) as front:
+            run = Run(owner="_", id="id", language="python", digest="", created_at=0)
+            waiting = asyncio.create_task(front.wait(await front.add(run, Submission.parse(""), b"{}")))
+            await front.get("_", "id")  # by the time of its answer, the wait has subscribed
+            await client.close()
+            await waiting
+
+    with start_broker(tmp_path, port := free_port()), pytest.raises(Refusal, match="cannot be reached"):
+        asyncio.run(main(f"nats://127.0.0.1:{port}"))
 
 
 def test_off_loopback_a_broker_must_turn_a_stranger_away(tmp_path):
