@@ -4,6 +4,7 @@ python -m benchmarks.agents [--rounds N] [--idle N] [--profile NAME] [--only spe
 """
 
 import argparse
+import functools
 import glob
 import os
 import statistics
@@ -12,13 +13,24 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from bubblet import Runner, Sandbox
+from bubblet import Limits, Runner, Sandbox
 from bubblet.engine.host.hierarchy import find_parents
 
 CALLS = 50
+BURST = 12
+REST_SECONDS = 0.5  # as while a model thinks, and long enough for a Sandbox to be frozen
+SMALL = Limits(memory_bytes=64 << 20, disk_bytes=8 << 20)  # so that a burst fits any host's budget
+IPYKERNEL = "ipykernel, unconfined"
+FIRST = """import sys, time
+began = time.perf_counter()
+import bubblet
+with bubblet.Sandbox(profile=sys.argv[1]) as box:
+    assert box.run_code("x = 41; x + 1").value == "42"
+    print(time.perf_counter() - began)
+"""
 OWNER = """import sys, bubblet
 boxes = []
 for _ in sys.stdin:
@@ -63,29 +75,51 @@ def timed(evaluate, code, began=None):
     return time.perf_counter() - began
 
 
+def first_in_a_process(profile):
+    """What a new process takes from before `import bubblet` to its first result."""
+    return float(subprocess.check_output([sys.executable, "-c", FIRST, profile]))
+
+
+def back_to_back(open_one):
+    """The mean time for each of a run of Sandboxes, which are all left open meanwhile."""
+    with ExitStack() as stack:
+        began = time.perf_counter()
+        for _ in range(BURST):
+            timed(stack.enter_context(sandbox(open_one)), "x = 41; x + 1")
+        return (time.perf_counter() - began) / BURST
+
+
 def speed(rounds, profile):
-    """Each round of a runner comes after ipykernel's, so its spare has had time to start."""
+    """Every contender starts on a quiet machine, so a runner's spare has had time to start."""
     times = defaultdict(lambda: defaultdict(list))
     with Runner(profile=profile) as runner:
-        runner.sandbox().close()
+        plain = functools.partial(Sandbox, profile=profile)
+        pooled = functools.partial(runner.sandbox, limits=SMALL)
+        pooled().close()
         contenders = {
-            "ipykernel, unconfined": ipykernel,
-            "Sandbox()": lambda: sandbox(lambda: Sandbox(profile=profile)),
-            "runner.sandbox()": lambda: sandbox(runner.sandbox),
+            IPYKERNEL: ipykernel,
+            "runner.sandbox(), with a spare ready": lambda: sandbox(pooled),
+            "Sandbox()": lambda: sandbox(plain),
         }
         for _ in range(rounds):
             for name, start in contenders.items():
+                time.sleep(REST_SECONDS)
                 began = time.perf_counter()
                 with start() as evaluate:
                     times[name]["first"].append(timed(evaluate, "x = 41; x + 1", began))
                     times[name]["later"] += [timed(evaluate, "x + 1") for _ in range(CALLS)]
-                    time.sleep(0.5)  # as while a model thinks, and long enough for a Sandbox to be frozen
+                    time.sleep(REST_SECONDS)
                     times[name]["rested"].append(timed(evaluate, "x + 1"))
-    print(f"{'median ms':24}{'first result':>14}{'times faster':>14}{'later call':>12}{'after a rest':>14}")
-    slowest = statistics.median(times["ipykernel, unconfined"]["first"]) * 1000
+            times["Sandbox(), back to back"]["first"].append(back_to_back(plain))
+            times["Sandbox(), first in a process"]["first"].append(first_in_a_process(profile))
+            with Runner(profile=profile) as fresh:
+                seconds = back_to_back(functools.partial(fresh.sandbox, limits=SMALL))
+            times["runner.sandbox(), back to back"]["first"].append(seconds)
+    print(f"{'median ms':38}{'times faster':>14}{'first result':>14}{'later call':>14}{'after a rest':>14}")
+    slowest = statistics.median(times[IPYKERNEL]["first"])
     for name, kinds in times.items():
-        first, later, rested = (statistics.median(each) * 1000 for each in kinds.values())
-        print(f"{name:24}{first:14.1f}{slowest / first:14.1f}{later:12.2f}{rested:14.2f}")
+        medians = [statistics.median(each) for each in kinds.values()]
+        print(f"{name:38}{slowest / medians[0]:14.1f}", *(f"{1000 * each:13.1f}" for each in medians))
 
 
 def family(pid):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.serving import descendants, survivors
 from bubblet import BubbletError, CapacityError, InputError, Limits, Runner
 from bubblet.guest.sandbox import wire
 from tests.agents.conftest import MIB, open_sandbox, sleeper, value
@@ -44,7 +45,7 @@ def test_a_timeout_interrupts_and_keeps_the_state(box, code):
         ("import os, time; os.kill(os.getppid(), 9); time.sleep(120)", "runtime_error"),
         ("held = [b'x' * (1 << 20) for _ in range(90)]\n" + SLEEP, "memory_limit"),
     ],
-    ids=["exit", "crash", "steward", "memory"],
+    ids=["exit", "crash", "dispatcher", "memory"],
 )
 def test_after_a_loss_the_files_remain_and_the_next_call_works(profile, code, outcome):
     with open_sandbox(profile, memory_bytes=48 * MIB) as box:
@@ -57,7 +58,7 @@ def test_after_a_loss_the_files_remain_and_the_next_call_works(profile, code, ou
 
 
 @pytest.mark.parametrize(
-    "code", [DEAF, "import os, signal; os.kill(os.getppid(), signal.SIGSTOP)\n"], ids=["deaf", "steward"]
+    "code", [DEAF, "import os, signal; os.kill(os.getppid(), signal.SIGSTOP)\n"], ids=["deaf", "dispatcher"]
 )
 def test_code_that_will_not_stop_is_killed(code):
     name = new_name()
@@ -121,7 +122,7 @@ def test_output_is_capped_and_the_state_is_kept():
 
 
 @pytest.mark.parametrize("fd", [wire.STATUS, wire.STDOUT])
-def test_a_steward_that_breaks_the_protocol_is_killed(monkeypatch, fd):
+def test_a_dispatcher_that_breaks_the_protocol_is_killed(monkeypatch, fd):
     rogue = f"""import os, struct, time
 os.write({wire.STATUS}, struct.pack("=ciq", b"R", os.getpid(), 0))
 os.read({wire.REQUESTS}, 1)
@@ -129,7 +130,7 @@ os.write({fd}, bytes(5000))
 time.sleep(120)"""
     with open_sandbox(output_bytes=1000) as box:
         with monkeypatch.context() as patch:
-            patch.setattr("bubblet.runner.sandbox.steward._MAIN", rogue)
+            patch.setattr("bubblet.runner.sandbox.job._MAIN", rogue)
             result = box.run_code("1")
 
         assert (result.outcome, result.state_kept, value(box, "1")) == ("runtime_error", False, "1")
@@ -225,6 +226,25 @@ def test_closing_ends_a_call_that_spins_and_floods(profile):
                 call("1")
 
 
+def test_a_sandbox_that_spins_or_floods_holds_up_no_other(profile):
+    """The other opens, works and closes while the first's call is still going on."""
+    name, limits = new_name(), Limits(memory_bytes=128 * MIB)
+    with Runner(slots=1, profile=profile) as runner, ThreadPoolExecutor(1) as thread:
+        with runner.sandbox(limits=limits) as noisy:
+            noisy.exec("timeout 60 yes &")
+            hog = "import os\nwhile True: os.write(1, b'y'); sum(range(10**5))"
+            running = thread.submit(noisy.run_code, DEAF + take_name(name) + hog, timeout=60)
+            eventually(lambda: named(name))
+
+            with runner.sandbox(limits=limits) as other:
+                other.write_file("file", value(other, "6 * 7"))
+                answers = [other.exec("cat file").stdout, other.run("print(42, end='')").case.stdout]
+            answers.append(runner.run("print(42, end='')", limits=limits).cases[0].stdout)
+
+            assert (answers, running.done()) == ([b"42"] * 3, False)
+        assert running.result().stdout.startswith(b"y")
+
+
 def test_a_forgotten_sandbox_is_closed():
     name, box = new_name(), open_sandbox()
     box.run_code(take_name(name))
@@ -248,6 +268,24 @@ frozen.run_code({take_name(name)!r}); busy.run_code({inside!r}); input()"""
         process.kill()
 
     eventually(lambda: not named(name))
+
+
+def test_spares_grow_with_demand_and_none_outlasts_its_settings_or_its_runner():
+    small, smaller = Limits(memory_bytes=64 * MIB), Limits(memory_bytes=48 * MIB)
+    before = descendants(os.getpid())
+    with Runner(slots=2) as runner:
+
+        def outrun_the_spares():
+            with runner.sandbox(limits=small), runner.sandbox(limits=small), runner.sandbox(limits=small):
+                return len(runner._spares[0]._spares) == 2
+
+        eventually(outrun_the_spares)
+        stale = [spare.result() for spare in runner._spares[0]._spares]
+
+        assert runner.sandbox(limits=smaller).limits == smaller
+        eventually(lambda: all(spare._parts._closed for spare in stale))
+        assert len(runner._spares[0]._spares) == 1
+    assert not survivors(descendants(os.getpid()) - before)
 
 
 def test_a_runners_sandboxes_share_its_budget_and_close_with_it():

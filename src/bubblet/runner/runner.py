@@ -27,7 +27,7 @@ from bubblet.runner.warming import WarmPackages
 
 if TYPE_CHECKING:
     from bubblet.runner.sandbox import Sandbox
-    from bubblet.runner.sandbox.supply import Supply
+    from bubblet.runner.sandbox.spares import Spares
 
 T = TypeVar("T")
 _MOST_SLOTS = 1024
@@ -78,8 +78,8 @@ class Runner:
         for_a_server = int(self._budget.total_bytes * _SHARE_FOR_WARMTH) // (self._slots * most_servers)
         self._packages = WarmPackages(in_background, for_a_server)
         self._pid = os.getpid()
-        self._python, self._supplies, self._supply_lock = python, list["Supply"](), threading.Lock()
-        self._finalizer = weakref.finalize(self, _close, self._scheduler, self._supplies, self._pid)
+        self._python, self._spares, self._spares_lock = python, list["Spares"](), threading.Lock()
+        self._finalizer = weakref.finalize(self, _close, self._scheduler, self._spares, self._pid)
 
     @property
     def slots(self) -> int:
@@ -194,22 +194,22 @@ class Runner:
         tools: Sequence[str] = (),
         files: Mapping[str, str | bytes] = {},
     ) -> "Sandbox":
-        """Open a Sandbox, which closes with this runner at the latest. The next one is started ahead.
+        """Open a Sandbox, which closes with this runner at the latest. The next is started ahead.
 
         It holds its memory and disk limits out of the memory budget. Raises CapacityError if others do.
         """
-        from bubblet.runner.sandbox.supply import Supply
+        from bubblet.runner.sandbox.spares import Spares
 
         self._check_process()
-        with self._supply_lock:
+        with self._spares_lock:
             if not self._finalizer.alive:
                 raise BubbletError("this runner is closed")
-            if not self._supplies:
-                self._supplies.append(Supply(self._budget))
+            if not self._spares:
+                self._spares.append(Spares(self._budget, self._slots))
         own: dict[str, Any] = {"limits": limits or self._default_limits, "cpus": cpus}
         own |= {"tools": tuple(tools), "files": dict(files)}
         settings = own | {"python": self._python, "profile": self.profile}
-        return self._supplies[0].open(settings, functools.partial(self.sandbox, **own))
+        return self._spares[0].open(settings, functools.partial(self.sandbox, **own))
 
     def languages(self) -> dict[str, str | None]:
         """Each language, with None if it can run here and otherwise the reason why not."""
@@ -349,8 +349,8 @@ def _result(future: Future[T]) -> T:
         raise
 
 
-def _close(scheduler: Scheduler, supplies: Sequence["Supply"], pid: int) -> None:
+def _close(scheduler: Scheduler, spares: Sequence["Spares"], pid: int) -> None:
     if os.getpid() == pid:  # a fork of ours must not tidy away what is still in use
         scheduler.close()
-        for supply in supplies:
-            supply.close()
+        for each in spares:
+            each.close()

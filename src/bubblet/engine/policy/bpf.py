@@ -1,6 +1,7 @@
 """Compiling groups of system calls to the programs that seccomp loads. Numbers come from libseccomp."""
 
 import errno
+import functools
 from collections.abc import Mapping
 
 from bubblet.engine.confine import wire
@@ -13,6 +14,11 @@ _BINARY_TREE = 2
 
 def compile_filters(filters: Mapping[str, tuple[Group, ...]]) -> dict[str, bytes]:
     """A program for this architecture for each filter; empty where it has no groups."""
+    return dict(_compile(tuple(filters.items())))
+
+
+@functools.cache  # each Sandbox has a policy of its own, and they all have the same filters
+def _compile(filters: tuple[tuple[str, tuple[Group, ...]], ...]) -> dict[str, bytes]:
     try:
         import pyseccomp as seccomp
     except (OSError, RuntimeError) as error:
@@ -22,8 +28,8 @@ def compile_filters(filters: Mapping[str, tuple[Group, ...]]) -> dict[str, bytes
     actions |= {"count": seccomp.TRACE(wire.NEW_TASK), "check": seccomp.TRACE(wire.NAMES_TASK)}
     actions |= {"record": seccomp.NOTIFY, "emulate": seccomp.NOTIFY}
     comparisons = {"==": seccomp.EQ, "!=": seccomp.NE, ">=": seccomp.GE}
-    programs = dict.fromkeys(filters, b"")
-    for name, groups in filters.items():
+    programs = {name: b"" for name, _ in filters}
+    for name, groups in filters:
         if not groups:
             continue
         closed = name == "allow-list"

@@ -1,20 +1,20 @@
-"""The pipes between the supervisor and the steward, and what each carries."""
+"""The pipes between the supervisor and the dispatcher, and what each carries."""
 
 from __future__ import annotations
 
 import os
 from _struct import Struct
 
-# The steward's descriptors. The last three carry a call's bytes as they come.
+# The dispatcher's descriptors. The last three carry a call's bytes as they come.
 REQUESTS, STATUS, STDOUT, STDERR, RESULTS = range(3, 8)
 
-# A request is a size and a marshalled tuple: a method of the steward, and its arguments. Only trusted code
+# A request is a size and a marshalled tuple: a method of the dispatcher, and its arguments. Only trusted code
 # writes these. The content of a file follows its request.
 SIZE = Struct("=I")
 
 # A status is a kind and two numbers.
 RECORD = Struct("=ciq")
-READY = b"R"  # the steward's pid
+READY = b"R"  # the dispatcher's pid
 STARTED = b"S"  # the interpreter's pid, and whether it is new. From now on it can be interrupted
 RETURNED = b"D"
 EXITED = b"X"  # the exit status of the command or the interpreter, or minus its signal; its peak in KiB

@@ -13,7 +13,7 @@ from bubblet.model.errors import BubbletError, SandboxError
 from bubblet.model.sandbox.calls import CodeCall, CommandCall, ReadCall, WriteCall
 from bubblet.model.sandbox.results import CodeResult
 from bubblet.runner.pipes import close_end, open_pipe
-from bubblet.runner.sandbox.performer import Performer, RefusedError
+from bubblet.runner.sandbox.calls import Calls, RefusedError
 from bubblet.runner.sandbox.workspace import Workspace
 
 _Call = CodeCall | CommandCall | ReadCall | WriteCall
@@ -23,7 +23,7 @@ class Session:
     """Safe to share between threads. Its own thread starts with the first call."""
 
     def __init__(self, workspace: Workspace, limits: Limits) -> None:
-        self._performer = Performer(workspace, limits, self._on_watch)
+        self._calls = Calls(workspace, limits, self._on_watch)
         self._queue: deque[tuple[_Call, Future[Any]]] = deque()
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
@@ -33,7 +33,7 @@ class Session:
     def submit(self, call: _Call) -> Future[Any]:
         future: Future[Any] = Future()
         with self._changed:
-            if self._performer.closing:
+            if self._calls.closing:
                 raise BubbletError("this sandbox is closed")
             if not self._thread:
                 thread = threading.Thread(target=self._serve, name="bubblet-sandbox", daemon=True)
@@ -44,7 +44,7 @@ class Session:
         return future
 
     def pause(self, paused: bool) -> None:
-        self._performer.paused = paused
+        self._calls.paused = paused
         self._wake()
 
     def kill(self) -> None:
@@ -54,7 +54,7 @@ class Session:
     def close(self) -> None:
         """Return once every process is dead, and every call has its answer."""
         with self._changed:
-            self._performer.closing = True
+            self._calls.closing = True
             self._wake()
         if self._thread:
             self._thread.join()
@@ -63,22 +63,22 @@ class Session:
         return threading.current_thread() is self._thread
 
     def _serve(self) -> None:
-        performer = self._performer
+        calls = self._calls
 
         def has_work() -> bool:
-            return bool(self._queue or performer.closing)
+            return bool(self._queue or calls.closing)
 
-        while not performer.closing:
+        while not calls.closing:
             try:
-                performer.idle(has_work)
+                calls.idle(has_work)
             except Exception as fault:  # nobody waits to hear of it. The next call starts a new job
                 self._abandon(fault)
             with self._changed:
                 self._changed.wait_for(has_work)
-            if not performer.closing:
+            if not calls.closing:
                 self._perform(*self._queue.popleft())
         try:
-            performer.end_job()
+            calls.end_job()
         except Exception as fault:
             self._abandon(fault)
         while self._queue:
@@ -88,18 +88,18 @@ class Session:
         self._killed, result, error = False, None, None
         try:
             if not future.cancelled():
-                result = self._performer.perform(call, lambda: self._killed or future.cancelled())
+                result = self._calls.perform(call, lambda: self._killed or future.cancelled())
         except RefusedError as refusal:
             error = refusal.args[0]
         except Exception as fault:
             error = self._abandon(fault)
         if settle(future, result, error) and isinstance(result, CodeResult):
-            self._performer.acknowledge_loss()
+            self._calls.acknowledge_loss()
 
     def _abandon(self, fault: Exception) -> Exception:
         """Give the job up after a fault of our own. Returns what to raise for it."""
         try:
-            self._performer.abandon_job(fault)
+            self._calls.abandon_job(fault)
         except Exception as error:
             fault = error
         return SandboxError(f"could not run a call: {fault}") if isinstance(fault, OSError) else fault

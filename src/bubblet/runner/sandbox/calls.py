@@ -1,4 +1,4 @@
-"""Performing a Sandbox's calls on a steward, replacing it when it ends, and keeping the Sandbox's totals."""
+"""Performing a Sandbox's calls in its long job, replacing that when it ends, and keeping its totals."""
 
 import errno
 import os
@@ -18,8 +18,8 @@ from bubblet.model.files import LARGEST_CONTENT_BYTES
 from bubblet.model.sandbox.calls import CodeCall, CommandCall, ReadCall, WriteCall
 from bubblet.model.sandbox.results import CodeResult
 from bubblet.runner.outcomes import case_of
+from bubblet.runner.sandbox.job import Answer, SessionJob
 from bubblet.runner.sandbox.results import parse_results
-from bubblet.runner.sandbox.steward import Answer, Steward
 from bubblet.runner.sandbox.workspace import Workspace
 
 _DAY_SECONDS = 86_400
@@ -33,15 +33,15 @@ class RefusedError(Exception):
     """Carries what a call should raise, since an OSError that passes through a watch is our own fault."""
 
 
-class Performer:
+class Calls:
     """Used by one thread. Others may set `paused` and `closing`, and then call what `on_watch` arranged."""
 
     def __init__(self, workspace: Workspace, limits: Limits, on_watch: Callable[[Watch], None]) -> None:
         self.paused = self.closing = False
         self._workspace, self._limits, self._on_watch = workspace, limits, on_watch
         self._box: Box | None = None
-        self._steward: Steward | None = None
-        self._job = ExitStack()
+        self._job: SessionJob | None = None
+        self._watched = ExitStack()
         self._spent_seconds, self._spent_bytes = 0.0, 0  # the first is for jobs that have ended
         self._has_state = self._lost_state = False
 
@@ -71,34 +71,34 @@ class Performer:
 
     def idle(self, until: Callable[[], bool]) -> None:
         """Supervise the job, if there is one, until that is true or the job ends."""
-        if self._steward:
-            self._steward.idle(until)
-            if self._steward.has_ended:
+        if self._job:
+            self._job.idle(until)
+            if self._job.has_ended:
                 self.end_job()
 
     def end_job(self) -> End | None:
-        if not self._steward:
+        if not self._job:
             return None
-        end = self._steward.end()
-        self._steward.process.cpu_seconds = end.cpu_seconds
+        end = self._job.end()
+        self._job.process.cpu_seconds = end.cpu_seconds
         self.abandon_job(None)
         return end
 
     def abandon_job(self, fault: BaseException | None) -> None:
         """Leave the job's watch, which kills whatever still runs. An OSError is raised as SandboxError."""
-        self._spent_seconds, self._steward = self._cpu_seconds(), None
+        self._spent_seconds, self._job = self._cpu_seconds(), None
         self._lose_state()
-        self._job.__exit__(type(fault) if fault else None, fault, None)
+        self._watched.__exit__(type(fault) if fault else None, fault, None)
 
     def _run_code(self, call: CodeCall, unwanted: Callable[[], bool]) -> CodeResult:
         cap = self._limits.output_bytes
         caps = {wire.STDOUT: cap, wire.STDERR: cap, wire.RESULTS: cap + _ERROR_BYTES}
         case, answer = self._run(("run_code", call.code), caps, call.timeout, unwanted)
         results = parse_results(answer.received[wire.RESULTS] if answer else b"", cap)
-        if answer and (steward := self._steward):
-            if steward.replaced_interpreter or not steward.interpreter:
+        if answer and (job := self._job):
+            if job.replaced_interpreter or not job.interpreter:
                 self._lose_state()
-            self._has_state = bool(steward.interpreter)
+            self._has_state = bool(job.interpreter)
         if answer and not self._has_state and not (answer.ending and answer.ending[0] == wire.FAILED):
             self._lost_state = True  # at the least, what this call had set
         outcome, hit = case.outcome, case.limits_hit
@@ -145,21 +145,21 @@ class Performer:
         """Run code or a command under the limits for one call, unless the Sandbox has spent its totals."""
         if spent := self._spent_totals():
             return Case(Outcome.SKIPPED, limits_hit=spent), None
-        steward, limits = self._ready(), self._limits
+        job, limits = self._ready(), self._limits
 
         def stop_for() -> str | None:
-            if steward.has_sent_more_than(caps):
+            if job.has_sent_more_than(caps):
                 return "output_bytes"
-            if timeout is None and steward.cpu_seconds() > limits.cpu_seconds:
+            if timeout is None and job.cpu_seconds() > limits.cpu_seconds:
                 return "cpu_seconds"
-            if timeout is None and steward.own_seconds() >= limits.effective_wall_seconds:
+            if timeout is None and job.own_seconds() >= limits.effective_wall_seconds:
                 return "wall_seconds"
-            if timeout is not None and steward.elapsed_seconds() >= timeout:
+            if timeout is not None and job.elapsed_seconds() >= timeout:
                 return "wall_seconds"
             return _UNWANTED if unwanted() else None
 
         room = {place: cap + 1 for place, cap in caps.items()}  # one byte more shows that it did not fit
-        answer = steward.call((*request, room), room, stop_for, b"")
+        answer = job.call((*request, room), room, stop_for, b"")
         self._spent_bytes += sum(map(len, answer.received.values()))
         return self._case_of(answer, caps), answer
 
@@ -191,12 +191,12 @@ class Performer:
     ) -> bytes:
         """Make a request about a file. If the job ends under it, which others can cause, try a new one."""
         for _ in range(2):
-            steward = self._ready()
+            job = self._ready()
 
             def stop_for() -> str | None:
-                return "wall_seconds" if steward.own_seconds() > _FILE_SECONDS else None  # noqa: B023
+                return "wall_seconds" if job.own_seconds() > _FILE_SECONDS else None  # noqa: B023
 
-            answer = steward.call((method, _encode(path), *sizes), room, stop_for, content)
+            answer = job.call((method, _encode(path), *sizes), room, stop_for, content)
             if answer.ending and answer.ending[0] == wire.FAILED:
                 raise RefusedError(_os_error(answer.ending[1], path))
             if answer.ending:
@@ -210,34 +210,34 @@ class Performer:
             BubbletError("this sandbox is closed") if self.closing else _os_error(number, path)
         )
 
-    def _ready(self) -> Steward:
-        """The steward, or a new one if its job has ended. That may end too, as its first call will find."""
-        if self._steward and not self._steward.look():
+    def _ready(self) -> SessionJob:
+        """The job, or a new one if it has ended. That may end too, as its first call will find."""
+        if self._job and not self._job.look():
             self.end_job()
-        if not self._steward:
+        if not self._job:
             left = self._limits.total_seconds - self._spent_seconds
             # With no time left, no more code runs, and the job serves only files.
             cpu_seconds = min(max(left, 0.001), _DAY_SECONDS) if left > 0 else _DAY_SECONDS
             limits = replace(self._limits, cpu_seconds=cpu_seconds, wall_seconds=7 * _DAY_SECONDS)
             self._box = self._workspace.usable(self._box)
-            watch = self._job.enter_context(Watch())
+            watch = self._watched.enter_context(Watch())
             self._on_watch(watch)
-            self._steward = Steward(self._workspace, self._box, limits, watch, self._steer)
-            self._steward.wait_until_ready()
-        return self._steward
+            self._job = SessionJob(self._workspace, self._box, limits, watch, self._steer)
+            self._job.wait_until_ready()
+        return self._job
 
     def _steer(self) -> None:
-        if self._steward:
-            self._steward.paused = self.paused
+        if self._job:
+            self._job.paused = self.paused
             if self.closing:
-                self._steward.process.kill()
+                self._job.process.kill()
 
     def _lose_state(self) -> None:
         self._lost_state |= self._has_state
         self._has_state = False
 
     def _cpu_seconds(self) -> float:
-        return self._spent_seconds + (self._steward.process.cpu_seconds if self._steward else 0)
+        return self._spent_seconds + (self._job.process.cpu_seconds if self._job else 0)
 
     def _spent_totals(self) -> tuple[str, ...]:
         out_of_time = self._cpu_seconds() >= self._limits.total_seconds

@@ -1,15 +1,19 @@
 """A Sandbox's long job, from outside: starting it, timing each call, and stopping one that must not go on.
 
-Time, memory and the list of processes come from the kernel. The steward is asked to do the gentle things, and
-when it does not, the whole job is killed.
+Time, memory and the list of processes come from the kernel. The dispatcher is asked to do the gentle things,
+and when it does not, the whole job is killed.
 """
 
 import functools
+import marshal
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from importlib.machinery import SourceFileLoader
+from importlib.util import MAGIC_NUMBER
 from typing import NamedTuple
 
 from bubblet.engine.supervise.box import Box
@@ -19,17 +23,19 @@ from bubblet.engine.supervise.process import End
 from bubblet.engine.supervise.watch import Watch
 from bubblet.guest.sandbox import wire
 from bubblet.model import Limits
-from bubblet.runner.sandbox.link import Link
+from bubblet.runner.sandbox.pipes import Pipes
 from bubblet.runner.sandbox.workspace import Workspace
 
 _PACKAGE = "_bubblet"
+_BYTECODE = f"{_PACKAGE}/__pycache__"
+_UNCHECKED = (1).to_bytes(12, "little")  # the rest of a .pyc header: do not compare it with the source
 _MAIN = f"""import sys
 sys.path.insert(0, __file__.rpartition("/")[0])
-from {_PACKAGE}.steward import main
+from {_PACKAGE}.dispatcher import main
 del sys.path[0]
 main()
 """
-_OUR_PROCESSES = 2  # the steward and the interpreter
+_OUR_PROCESSES = 2  # the dispatcher and the interpreter
 _START_SECONDS = 60
 _GRACE_SECONDS = 2  # for each step of stopping a call, not counting any wait for a core
 _SETTLE_SECONDS = 0.2  # a job with nothing to do for this long is frozen
@@ -37,7 +43,7 @@ _FROZEN_TICK_SECONDS = 5
 
 
 class Answer(NamedTuple):
-    """How a call ended. Without an `ending` from the steward, the job has ended."""
+    """How a call ended. Without an `ending` from the dispatcher, the job has ended."""
 
     ending: tuple[bytes, int, int] | None
     received: Mapping[int, bytes]
@@ -46,7 +52,7 @@ class Answer(NamedTuple):
     wall_seconds: float
 
 
-class Steward:
+class SessionJob:
     """Used by one thread, which must always be in `call` or `idle`, since only they enforce the limits."""
 
     def __init__(
@@ -58,19 +64,19 @@ class Steward:
         self.replaced_interpreter = False  # whether the last call met a new one
         self._cpu_before = 0.0
         self._resting = self.paused = False
-        self._link = Link(watch, lambda: self.process.kill())
+        self._pipes = Pipes(watch, lambda: self.process.kill())
         job = workspace.job(_MAIN, replace(limits, processes=min(limits.processes + _OUR_PROCESSES, 4096)))
         job = job._replace(
-            files={**job.files, **_guest()}, folders=(_PACKAGE,), loopback=job.template.loopback
+            files={**job.files, **_guest()}, folders=(_PACKAGE, _BYTECODE), loopback=job.template.loopback
         )
-        self.process = box.start(job, watch, channel=self._link.theirs)
+        self.process = box.start(job, watch, channel=self._pipes.theirs)
 
     @property
     def has_ended(self) -> bool:
         return self.process.done is not None
 
     def wait_until_ready(self) -> None:
-        if not self._wait(lambda: self._link.steward > 0, _START_SECONDS):
+        if not self._wait(lambda: self._pipes.dispatcher > 0, _START_SECONDS):
             self.process.kill()
 
     def end(self) -> End:
@@ -96,7 +102,7 @@ class Steward:
         return self.process.cpu_seconds - self._cpu_before
 
     def has_sent_more_than(self, caps: Mapping[int, int]) -> bool:
-        return any(len(self._link.received[place]) > cap for place, cap in caps.items())
+        return any(len(self._pipes.received[place]) > cap for place, cap in caps.items())
 
     def call(
         self,
@@ -106,22 +112,22 @@ class Steward:
         then: bytes,
     ) -> Answer:
         """Make a request, and wait for its end or until `stop_for` gives a reason."""
-        link, is_code = self._link, request[0] == "run_code"
+        pipes, is_code = self._pipes, request[0] == "run_code"
         older = {task.pid for task in self.process.tasks()}
         self._rest(False)
         self._cpu_before, self.process.clock = self.process.cpu_seconds, WallClock(time.monotonic())
-        link.begin(room)
-        link.request(*request, then=then)
-        self._run(lambda: bool(link.ending or stop_for()))
-        reason = None if link.ending else stop_for()
+        pipes.begin(room)
+        pipes.request(*request, then=then)
+        self._run(lambda: bool(pipes.ending or stop_for()))
+        reason = None if pipes.ending else stop_for()
         if reason and not self.has_ended:
             self._stop(older, is_code)
         self._note_interpreter()
-        if is_code and not (link.ending and link.ending[0] == wire.RETURNED):
+        if is_code and not (pipes.ending and pipes.ending[0] == wire.RETURNED):
             self.interpreter = 0
         wall_seconds = self.elapsed_seconds()
-        ending = link.ending if self.look() else None
-        return Answer(ending, link.finish(), reason, self.cpu_seconds(), wall_seconds)
+        ending = pipes.ending if self.look() else None
+        return Answer(ending, pipes.finish(), reason, self.cpu_seconds(), wall_seconds)
 
     def idle(self, until: Callable[[], bool]) -> None:
         """Supervise between calls. A job with no work in the background is frozen, and then costs nothing."""
@@ -132,7 +138,7 @@ class Steward:
             due = time.monotonic() + seconds
             self._run(lambda: until() or time.monotonic() >= due, tick)  # noqa: B023
             if not (until() or self.has_ended):
-                ours = (self._link.steward, self.interpreter)
+                ours = (self._pipes.dispatcher, self.interpreter)
                 self._rest(all(task.tid in ours for task in self.process.tasks()))
 
     def _is_frozen(self) -> bool:
@@ -149,13 +155,14 @@ class Steward:
 
     def _stop(self, older: Collection[int], is_code: bool) -> None:
         """Interrupt the call; then kill its processes; then, if it has still not ended, kill the job."""
-        link = self._link
-        if is_code and self._wait(lambda: bool(link.started or link.ending), _GRACE_SECONDS):
+        pipes = self._pipes
+        if is_code and self._wait(lambda: bool(pipes.started or pipes.ending), _GRACE_SECONDS):
             self._note_interpreter()
-            if not link.ending:
-                link.request("signal", int(signal.SIGINT), [self.interpreter, *self._newborn(older, is_code)])
-                self._wait(lambda: bool(link.ending), _GRACE_SECONDS)
-        doomed = [self.interpreter] if is_code and not link.ending else []
+            if not pipes.ending:
+                running = [self.interpreter, *self._newborn(older, is_code)]
+                pipes.request("signal", int(signal.SIGINT), running)
+                self._wait(lambda: bool(pipes.ending), _GRACE_SECONDS)
+        doomed = [self.interpreter] if is_code and not pipes.ending else []
         due = 0.0
 
         def kill_the_rest() -> bool:
@@ -164,19 +171,19 @@ class Steward:
                 return False
             alive = {task.pid for task in self.process.tasks()}
             if victims := [*alive.intersection(doomed), *self._newborn(older, is_code)]:
-                link.request("signal", int(signal.SIGKILL), victims)
+                pipes.request("signal", int(signal.SIGKILL), victims)
             due = time.monotonic() + self.process.meter.tick_seconds / 2
-            return bool(link.ending) and not victims
+            return bool(pipes.ending) and not victims
 
         if not self._wait(kill_the_rest, _GRACE_SECONDS):
             self.process.kill()
         if doomed:
-            link.started, self.interpreter = None, 0
+            pipes.started, self.interpreter = None, 0
 
     def _newborn(self, older: Collection[int], is_code: bool) -> list[int]:
         """The processes that this call has started, however they have detached themselves."""
         parents = {task.pid: task.parent for task in self.process.tasks()}
-        callers = (self._link.steward, self.interpreter if is_code else 0)
+        callers = (self._pipes.dispatcher, self.interpreter if is_code else 0)
 
         def is_newborn(pid: int) -> bool:
             for _ in parents:
@@ -190,7 +197,7 @@ class Steward:
         return [pid for pid in parents if pid not in callers and is_newborn(pid)]
 
     def _note_interpreter(self) -> None:
-        if started := self._link.started:
+        if started := self._pipes.started:
             self.interpreter, self.replaced_interpreter = started[0], bool(started[1])
 
     def _wait(self, condition: Callable[[], bool], seconds: float) -> bool:
@@ -199,7 +206,7 @@ class Steward:
 
         def is_over() -> bool:
             met[:] = [condition()]
-            return met[0] or self.own_seconds() > deadline or (self.paused and self._link.steward > 0)
+            return met[0] or self.own_seconds() > deadline or (self.paused and self._pipes.dispatcher > 0)
 
         self._run(is_over)
         return any(met)
@@ -207,10 +214,10 @@ class Steward:
     def _run(self, until: Callable[[], bool], tick_seconds: float | None = None) -> None:
         def steer() -> bool:
             self._steer()
-            if self._link.held_up:  # time in which we were the slow side is not charged to the call
-                self._link.held_up = False
+            if self._pipes.held_up:  # time in which we were the slow side is not charged to the call
+                self._pipes.held_up = False
                 self.process.clock.note(time.monotonic(), idle=False, paused=self.paused)
-            self.process.paused = self._resting or (self.paused and self._link.steward > 0)
+            self.process.paused = self._resting or (self.paused and self._pipes.dispatcher > 0)
             return until()
 
         self._watch.run(steer, tick_seconds)
@@ -218,9 +225,12 @@ class Steward:
 
 @functools.cache
 def _guest() -> Mapping[str, bytes]:
+    """The dispatcher's files, with our bytecode. A Python of another version ignores that, and compiles."""
     folder, files = os.path.dirname(wire.__file__), {}
     for name in os.listdir(folder):
         if name.endswith(".py"):
-            with open(f"{folder}/{name}", "rb") as file:
-                files[f"{_PACKAGE}/{name}"] = file.read()
+            loader = SourceFileLoader(name, f"{folder}/{name}")
+            files[f"{_PACKAGE}/{name}"] = loader.get_data(loader.path)
+            cached = f"{_BYTECODE}/{name.removesuffix('.py')}.{sys.implementation.cache_tag}.pyc"
+            files[cached] = MAGIC_NUMBER + _UNCHECKED + marshal.dumps(loader.get_code(name))
     return files

@@ -24,13 +24,13 @@ _REST_SECONDS = 0.01  # between reads of what nobody waits for, so that a flood 
 def main() -> NoReturn:
     for fd in range(wire.REQUESTS, wire.RESULTS + 1):
         os.set_inheritable(fd, False)
-    steward = _Steward()
+    dispatcher = _Dispatcher()
     _tell(wire.READY, os.getpid())
     while True:
-        steward.attend()
+        dispatcher.attend()
 
 
-class _Steward:
+class _Dispatcher:
     def __init__(self) -> None:
         self.deaths, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         _signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
@@ -203,7 +203,7 @@ def _tell(kind: bytes, first: int = 0, second: int = 0) -> None:
 
 
 def _leave(fds: list[int], become: Callable[[], object]) -> NoReturn:
-    """In a child: keep only `fds`, as 0, 1, 2 and so on, and never return to the steward's code."""
+    """In a child: keep only `fds`, as 0, 1, 2 and so on, and never return to the dispatcher's code."""
     try:
         os.setsid()  # so that a signal to its own group spares the others
         _signal.set_wakeup_fd(-1)

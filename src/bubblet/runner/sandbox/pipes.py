@@ -1,4 +1,4 @@
-"""The supervisor's ends of the pipes to a steward. All that comes through them is untrusted, and capped."""
+"""The supervisor's ends of the pipes to a dispatcher. All that comes through is untrusted, and capped."""
 
 import contextlib
 import fcntl
@@ -19,8 +19,8 @@ _PLAIN_MARSHAL = 2  # which every Python reads
 _ENDINGS = {wire.RETURNED: range(1), wire.EXITED: range(-64, 256), wire.FAILED: range(1, 256)}
 
 
-class Link:
-    """One call at a time. `on_breach` is called if the other side sends what no steward would."""
+class Pipes:
+    """One call at a time. `on_breach` is called if the other side sends what no dispatcher would."""
 
     def __init__(self, watch: Watch, on_breach: Callable[[], None]) -> None:
         self._watch, self._on_breach = watch, on_breach
@@ -29,7 +29,7 @@ class Link:
         self._outbox: deque[memoryview] = deque()
         self._widened: set[int] = set()
         self.held_up = False  # set whenever a full pipe may have made the other side wait for us
-        self.steward = 0  # its pid, once it is ready
+        self.dispatcher = 0  # its pid, once it is ready
         self.begin({})
         for place in (wire.REQUESTS, wire.STATUS, *_OUTPUTS):
             ours, theirs = open_pipe()[:: -1 if place == wire.REQUESTS else 1]
@@ -60,7 +60,7 @@ class Link:
         return received
 
     def request(self, *request: object, then: bytes = b"") -> None:
-        """Send a request, and `then` after it, as fast as the steward reads."""
+        """Send a request, and `then` after it, as fast as the dispatcher reads."""
         encoded = marshal.dumps(request, _PLAIN_MARSHAL)  # type: ignore[arg-type]
         self._outbox += map(memoryview, (wire.SIZE.pack(len(encoded)) + encoded, then))
         self._on_writable(select.POLLOUT)
@@ -92,8 +92,8 @@ class Link:
         if not (record := self._read(wire.STATUS, wire.RECORD.size)):
             return
         kind, first, second = wire.RECORD.unpack(record.ljust(wire.RECORD.size, b"\xff"))
-        if kind == wire.READY and not self.steward and first > 0:
-            self.steward = first
+        if kind == wire.READY and not self.dispatcher and first > 0:
+            self.dispatcher = first
         elif kind == wire.STARTED and not (self.started or self.ending) and first > 0:
             self.started = first, second
         elif first in _ENDINGS.get(kind, ()) and second >= 0 and not self.ending:
