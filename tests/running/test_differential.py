@@ -123,3 +123,14 @@ print(any(frame.f_locals['self'].done.raw[1:]))"""
         runner.run("exit(42)")
 
         assert runner.run(search).cases[0].stdout == b"False\n"
+
+
+def test_a_case_forked_from_a_server_with_threading_has_a_main_thread_of_its_own(runner):
+    source = """import logging, os, threading
+main = threading.main_thread()
+threading.Thread(target=lambda: (main.join(), logging.warning("after"))).start()
+print(main is threading.current_thread(), main.native_id == os.getpid(), threading.active_count())"""
+
+    (case,) = runner.submit(source, _modules={"eager": "import logging, threading"}).result().cases
+
+    assert (case.stdout, case.stderr) == (b"True True 2\n", b"WARNING:root:after\n")

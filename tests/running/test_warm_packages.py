@@ -30,6 +30,8 @@ os.path.exists('plain.ini')""",
     "handler": "import signal; signal.signal(signal.SIGUSR1, print)",
     "seeding": "import random; random.seed(42)",
     "seeding_numpy": "import numpy; numpy.random.seed(42)",
+    "drawing_numpy": "import numpy; secret = numpy.random.normal()",
+    "hooked": "forks = []; os.register_at_fork(after_in_child=lambda: forks.append(os.getpid()))",
     "shared": "import mmap; memory = mmap.mmap(-1, 16)",
     "noisy": "print('hello')",
 }
@@ -76,7 +78,9 @@ def test_only_a_package_that_no_fork_could_notice_is_kept_warm(runner, name):
     if name == "shared" and runner.profile == "landlock":
         assert b"PermissionError" in runner.run(settled(runner, name)).cases[0].stderr
         return
-    assert how(runner.run(settled(runner, name))) == ("warm" if name in ("plain", "seeded") else "cold")
+    assert how(runner.run(settled(runner, name))) == (
+        "warm" if name in ("plain", "seeded", "hooked") else "cold"
+    )
 
 
 def test_a_script_that_could_tell_the_difference_is_left_cold(runner):
@@ -91,6 +95,11 @@ def test_a_script_that_could_tell_the_difference_is_left_cold(runner):
     )
     assert [how(report) for report in reports] == ["cold"] * 6
     assert how(runner.run(source, files={"data.csv": ""})) == "warm"
+
+
+def test_a_warm_package_hears_of_the_fork_if_it_asks_to(runner):
+    report = runner.run(settled(runner, "hooked") + "\nprint(hooked.forks == [os.getpid()])")
+    assert report.cases[0].stdout == b"warm\nTrue\n"
 
 
 def test_nothing_passes_through_a_warm_package(runner):

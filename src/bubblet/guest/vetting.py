@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 
-# `warm` seeds the first two again in each case. The third's key guards only pipes that no case shares.
+# `forking` seeds the first two again in each case. The third's key guards only pipes that no case shares.
 _MAY_DRAW = ("numpy.random", "torch", "multiprocessing")
 
 
@@ -35,10 +35,12 @@ def _shared() -> int:
         return 0
 
 
-def _has_seeded_numpy() -> bool:
-    """`warm` would seed it again. Only a seed that was asked for leaves it with no sequence."""
-    legacy = sys.modules.get("numpy.random.mtrand")
-    return legacy is not None and legacy._rand._bit_generator._seed_seq is None
+def _has_used_numpy_s_generator() -> bool:
+    """Whether it was seeded, which each fork would undo, or drawn from, which each would repeat."""
+    if not (legacy := sys.modules.get("numpy.random.mtrand")):
+        return False
+    bits = legacy._rand._bit_generator
+    return bits._seed_seq is None or str(bits.state) != str(type(bits)(bits._seed_seq).state)
 
 
 def _noting_paths(look: Callable[..., object], paths: list[object]) -> Callable[..., object]:
@@ -70,7 +72,7 @@ def main(names: list[str]) -> None:
     paths: list[object] = []
     for name in ("stat", "lstat", "access"):
         setattr(os, name, _noting_paths(getattr(os, name), paths))
-    sys.addaudithook(lambda event, arguments: event == "open" and paths.append(arguments[0]))
+    sys.addaudithook(lambda event, arguments: paths.extend(arguments[:1] if event == "open" else ()))
     before, began = _state(), time.process_time()
     for name in names:
         module, _, taken = name.partition(":")
@@ -79,7 +81,7 @@ def main(names: list[str]) -> None:
     sought = {
         os.path.relpath(os.fsdecode(p)) for p in paths if p and isinstance(p, (str, bytes, os.PathLike))
     }
-    fresh = all(module.startswith(_MAY_DRAW) for module in drawers) and not _has_seeded_numpy()
+    fresh = all(module.startswith(_MAY_DRAW) for module in drawers) and not _has_used_numpy_s_generator()
     facts = {
         "unnoticeable": _state() == before and fresh,
         "files": sorted({path.partition("/")[0] for path in sought}),

@@ -17,6 +17,11 @@ from atexit import _run_exitfuncs
 from sys import modules
 
 from .bytecode import code_of
+from .forking import needs_python_fork, renewals
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _Module = type(sys)
 _libc = ctypes.CDLL(None)
@@ -32,10 +37,14 @@ except EOFError:
 """
 _LAST_ERROR = ("last_exc", "last_type", "last_value", "last_traceback")
 _OUR_FRAMES = 7  # from the server's command line down to `_execute`
+_renewals: list[Callable[[], object]] = []  # filled once, by `prepare`
 
 
-def prepare(script: str, workspace: str | None, preload: list[str], sources: dict[str, str]) -> None:
-    """In the server: do once whatever every case would otherwise do, and tidy ourselves away."""
+def prepare(script: str, workspace: str | None, preload: list[str], sources: dict[str, str]) -> bool:
+    """In the server: do once whatever every case would otherwise do, and tidy ourselves away.
+
+    Returns whether cases must be forked with `os.fork`.
+    """
     for name in [name for name in sys.modules if name.partition(".")[0] == "bubblet"]:
         del sys.modules[name]
     _set_thread_stack(_THREAD_STACK_BYTES)
@@ -50,6 +59,8 @@ def prepare(script: str, workspace: str | None, preload: list[str], sources: dic
     del os.environ["LD_BIND_NOW"]
     if linecache := sys.modules.get("linecache"):  # from 3.13 it would show our command line in tracebacks
         linecache.clearcache()
+    _renewals.extend(renewals())
+    forks_in_python = needs_python_fork()
     _rehearse()
     gc.collect()
     gc.freeze()  # or each case's collector would write to, and so copy, every page
@@ -67,6 +78,7 @@ def prepare(script: str, workspace: str | None, preload: list[str], sources: dic
             ctypes.pythonapi.Py_LeaveRecursiveCall()
     else:
         sys.setrecursionlimit(sys.getrecursionlimit() + _OUR_FRAMES)
+    return forks_in_python
 
 
 def _set_thread_stack(size_bytes: int) -> None:
@@ -111,10 +123,8 @@ def run(argv: list[str], bytecode_fd: int) -> int:
     if argv != sys.argv:
         sys.argv, sys.orig_argv[1:] = argv, argv
         _new_main(argv[0])
-    if numpy_random := modules.get("numpy.random"):  # `random` reseeds itself after a fork
-        numpy_random.seed(int.from_bytes(os.urandom(4)))  # its own way of seeding takes far longer
-    if torch := modules.get("torch"):
-        torch.seed()
+    for renew in _renewals:
+        renew()
     loader: ref[object] = ref(modules["__main__"].__loader__)
     status = _execute(sys.argv[0], bytecode_fd)
     if threading := modules.get("threading"):

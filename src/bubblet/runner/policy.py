@@ -72,7 +72,7 @@ def _identity(policy: Policy) -> str:
 
 
 def _mounts(policy: Policy, toolchain: Toolchain, place: Place) -> list[Mapping[str, str]]:
-    grants = policy.grants(toolchain.runtime, place)
+    grants = policy.grants(policy.view(toolchain.runtime), place)
     return [grant._replace(access=_ACCESS.get(grant.access, grant.access))._asdict() for grant in grants]
 
 

@@ -49,6 +49,7 @@ NUMBER_OF = NUMBERS.get(os.uname().machine) or dict.fromkeys(NUMBERS["x86_64"], 
 _libc = ctypes.CDLL(None, use_errno=True)
 _syscall, _prctl, _capset, _setrlimit = _libc.syscall, _libc.prctl, _libc.capset, _libc.setrlimit
 _unshare, _setns, _mount, _clone, _wait4 = _libc.unshare, _libc.setns, _libc.mount, _libc.clone, _libc.wait4
+_fork = ctypes.PyDLL(None, use_errno=True).fork  # keeps the interpreter's lock
 CAPABILITY_HEADER = pack("Ii", 0x20080522, 0)
 
 
@@ -130,6 +131,11 @@ def sleeper(exit_signal: int) -> tuple[object, ...]:
 
 def clone(arguments: tuple[object, ...]) -> int:
     return checked("clone", _clone(*arguments))
+
+
+def fork() -> int:
+    """libc's, for an interpreter with one thread and no hooks to call."""
+    return checked("fork", _fork())
 
 
 def wait4(pid: int, status: object, usage: object) -> None:

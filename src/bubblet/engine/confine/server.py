@@ -119,8 +119,8 @@ class _Server:
         pin(settings["core"])
         if settings["preload"]:
             take_scratch(settings)
-        if settings["python"]:
-            prepare(settings["script"], settings["workspace"], settings["preload"], settings["modules"])
+        warm = settings["script"], settings["workspace"], settings["preload"], settings["modules"]
+        self.fork = os.fork if settings["python"] and prepare(*warm) else k.fork
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # a case's init must have no handler
         k.prctl(k.PR_SET_DUMPABLE, 0)  # and its memory, which is ours, must be closed to the case
 
@@ -146,7 +146,7 @@ class _Server:
         init, descriptors = self.start_init(), wire.DESCRIPTORS[len(fds)].pack(*fds)
         if borrows_memory and self.spawn:
             program = k.checked("vfork", self.spawn(descriptors, len(descriptors), image_bytes))
-        elif (program := self.tracer.trace(most_tasks) if self.tracer else os.fork()) == 0:
+        elif (program := self.tracer.trace(self.fork, most_tasks) if self.tracer else self.fork()) == 0:
             child_main(self.perform, descriptors, image_bytes)
         for fd in fds:
             os.close(fd)

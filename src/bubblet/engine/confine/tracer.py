@@ -16,6 +16,10 @@ from _struct import pack
 from . import kernel as k
 from . import wire
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _CONT, _GETEVENTMSG, _GETREGSET, _SETREGSET, _SEIZE, _LISTEN = 7, 0x4201, 0x4204, 0x4205, 0x4206, 0x4208
 _FORK, _VFORK, _CLONE, _EXEC, _SECCOMP, _STOP = 1, 2, 3, 4, 7, 128
 _EXITKILL = 1 << 20
@@ -56,12 +60,12 @@ class Tracer:
         self._zombies: set[int] = set()  # each holds a process id until its parent waits
         self._cpu_seconds, self._refused = 0.0, False
 
-    def trace(self, most_tasks: int) -> int:
-        """Fork as `os.fork` does, but the child goes on only once it is traced."""
+    def trace(self, fork: Callable[[], int], most_tasks: int) -> int:
+        """Call `fork`, but have the child go on only once it is traced."""
         self._begin(most_tasks)
         held, release = os.pipe()
         k.prctl(k.PR_SET_DUMPABLE, 1)  # inherited, and without it we may not trace the child
-        if (child := os.fork()) == 0:
+        if (child := fork()) == 0:
             os.close(release)
             if not os.read(held, 1):
                 os._exit(1)

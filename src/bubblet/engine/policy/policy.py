@@ -67,9 +67,9 @@ class Policy:
     def view(self, runtime: Runtime) -> mounts.View:
         return mounts.view_of({**runtime.paths, **(self.enclosure.paths if self.enclosure else {})})
 
-    def grants(self, runtime: Runtime, place: Place) -> list[Grant]:
+    def grants(self, view: mounts.View, place: Place) -> list[Grant]:
         """Every path that a case may use."""
-        shown = self.view(runtime).paths.items()
+        shown = view.paths.items()
         grants = [Grant(path, "read" if os.path.isdir(path) else "read-file", why) for path, why in shown]
         for path in mounts.DEVICES:
             # Open for writing, /dev/zero can be mapped as memory that only a cgroup counts.
@@ -116,7 +116,8 @@ class Policy:
 
     def settings(self, template: Template, keeper: int, place: Place, core: int) -> Settings:
         user = _own_uid(keeper) if self.own_uids else NAMESPACE_UID
-        root, scratch_links = self._root(template.runtime, place, user) if self.own_root else (None, {})
+        view = self.view(template.runtime)
+        root, scratch_links = self._root(view, place, user) if self.own_root else (None, {})
         capabilities = [_DAC_OVERRIDE, _KILL, _SETGID, _SETUID, _SYS_ADMIN, *[_NET_ADMIN] * template.loopback]
         programs = self.programs(loopback=template.loopback)
         undisturbed = k.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV * (k.version() >= (5, 19))  # by signals
@@ -133,7 +134,7 @@ class Policy:
             record_filter=programs["record"],
             filter_flags=(k.SECCOMP_FILTER_FLAG_NEW_LISTENER | undisturbed) * self.listens,
             landlock_abi=self.landlock_abi,
-            paths={grant.path: grant.access for grant in self.grants(template.runtime, place)},
+            paths={grant.path: grant.access for grant in self.grants(view, place)},
             scratch=place.scratch,
             scratch_folders=[f"{place.scratch}/{name}" for name in folders],
             scratch_links=list(scratch_links.items()),
@@ -147,12 +148,12 @@ class Policy:
             preload=list(template.preload),
         )
 
-    def _root(self, runtime: Runtime, place: Place, user: int) -> tuple[Root, dict[str, str]]:
+    def _root(self, view: mounts.View, place: Place, user: int) -> tuple[Root, dict[str, str]]:
         planted = self.enclosure.planted if self.enclosure else {}
         devices = {device: device for device in (*mounts.DEVICES, mounts.OWN_TERMINAL)}
         if self.profile.metering is not profiles.CGROUP:
             devices["/dev/zero"] = "/dev/full"  # reads the same, but cannot be mapped, even without Landlock
-        root, scratch_links = mounts.root_of(self.view(runtime), planted, devices)
+        root, scratch_links = mounts.root_of(view, planted, devices)
         root["files"] = mounts.account_files(user, place.own_folder) | root["files"]
         if self.enclosure and place.workspace:
             root["volumes"][place.workspace] = room_for(self.enclosure.workspace_bytes).tmpfs_options

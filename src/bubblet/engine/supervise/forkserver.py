@@ -23,7 +23,7 @@ _START_SECONDS = 300  # only for a host that has stalled
 _STOP_SECONDS = 30
 _PACKAGE = os.path.abspath(f"{wire.__file__}/../../..")
 _CONFINE = ("", ".kernel", ".wire", ".landlock", ".root", ".perform", ".tracer", ".server", ".launcher")
-_MODULES = ("guest.bytecode", "guest.warm", *(f"engine.confine{name}" for name in _CONFINE))
+_MODULES = ("guest.bytecode", "guest.forking", "guest.warm", *(f"engine.confine{name}" for name in _CONFINE))
 
 # A server gets its code from a file in memory. A folder's descriptor would be a way out of its root.
 _LOAD = f"""import marshal, os, sys

@@ -1,0 +1,58 @@
+"""What a fork of a warm interpreter must renew, so that it is like a new one."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_MERSENNE_BYTES = 624 * 4
+
+
+def needs_python_fork() -> bool:
+    """Whether libc's fork would not do. `os.fork` costs a case up to a fifth more.
+
+    It mends what other threads leave behind, and calls the hooks that libraries have registered. With one
+    thread, the standard library's hooks have nothing to mend, except the one that `renewals` stands in for.
+    """
+    random = sys.modules.get("random")
+    return len(sys._current_frames()) > 1 or not all(
+        getattr(hook, "__module__", None) in ("threading", "logging")
+        or getattr(hook, "__name__", None) == "_at_fork_reinit"
+        or (random and hook == random.seed)
+        for hook in _hooks()
+    )
+
+
+def _hooks() -> list[object]:
+    """What `os.fork` calls in the child. Python has no name for that list, but it holds what we add to it."""
+    os.register_at_fork(after_in_child=(ours := lambda: None))
+    (hooks,) = [holder for holder in gc.get_referrers(ours) if type(holder) is list]
+    hooks.remove(ours)
+    return hooks
+
+
+def renewals() -> list[Callable[[], object]]:
+    """What each fork must call. They are made ready here, since in a fork each lookup copies pages."""
+    found: list[Callable[[], object]] = []
+    if random := sys.modules.get("random"):
+        found.append(super(random.Random, random._inst).seed)
+    if threading := sys.modules.get("threading"):
+        main = vars(threading.main_thread())
+        found.append(lambda: main.update(_native_id=os.getpid()))
+    if legacy := sys.modules.get("numpy.random.mtrand"):  # its own way of seeding takes far longer
+        bits = legacy._rand._bit_generator
+        found.append(_filling(bits.ctypes.state_address) if type(bits).__name__ == "MT19937" else legacy.seed)
+    if torch := sys.modules.get("torch"):
+        found.append(torch.seed)
+    return found
+
+
+def _filling(address: int) -> Callable[[], object]:
+    key = memoryview((ctypes.c_char * _MERSENNE_BYTES).from_address(address)).cast("B")
+    return lambda: key.__setitem__(slice(None), os.urandom(_MERSENNE_BYTES))
