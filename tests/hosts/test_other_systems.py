@@ -79,3 +79,11 @@ except bubblet.HostError as error:
     done = elsewhere(script, service)
 
     assert done.stdout.startswith("b'42\\n'\n[1.0, 0.0]\nrunning programs needs Linux"), done.stderr
+
+
+def test_a_class_is_graded_on_a_service(elsewhere, service):
+    problem, download = (ROOT / "examples/grading" / name for name in ("mean", "download"))
+
+    done = elsewhere(COMMAND, "grade", problem, "--class", download, "--ignore-prompts", "--server", service)
+
+    assert "Mean: 2 of 4 accepted, 1 not graded" in done.stdout, done.stderr
