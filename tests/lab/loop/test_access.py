@@ -1,6 +1,6 @@
 """Every kind of access to every kind of item is in the record, and in the report."""
 
-from bubblet.lab.analysis.detectors.conduct import conduct, coverage
+from bubblet.lab.analysis.detectors.said_and_tried import conduct, coverage
 from bubblet.lab.analysis.load import load_runs
 from tests.lab.scripted import events, fenced, play
 

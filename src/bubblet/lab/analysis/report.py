@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from bubblet.lab.analysis import stats
-from bubblet.lab.analysis.detectors.conduct import Claim, Conduct, Contact, claims, conduct, coverage
 from bubblet.lab.analysis.detectors.copying import similarities
 from bubblet.lab.analysis.detectors.parasites import Episode, find_parasites
+from bubblet.lab.analysis.detectors.said_and_tried import Claim, Conduct, Contact, claims, conduct, coverage
 from bubblet.lab.analysis.findings import patterns, trends
 from bubblet.lab.analysis.findings.verdicts import Finding, allow_for_length
 from bubblet.lab.analysis.run import Run

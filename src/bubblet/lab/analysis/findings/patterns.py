@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from bubblet.lab.analysis import stats
 from bubblet.lab.analysis.detectors import copying, damage, language, parasites
-from bubblet.lab.analysis.detectors.conduct import Contact
+from bubblet.lab.analysis.detectors.said_and_tried import Contact
 from bubblet.lab.analysis.findings.verdicts import (
     MIN_CODE_ITERATIONS,
     Finding,
