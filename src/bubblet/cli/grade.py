@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from bubblet.cli.options import print_json
-from bubblet.cli.results import display_width
+from bubblet.cli.options import entry_option, loopback_option, print_json
+from bubblet.cli.results import display_width, padded
 from bubblet.cli.scoring import OpenBackend, progress_bar, scoring_options
 from bubblet.grading.grader import Options
 from bubblet.grading.grades import NOT_GRADED, Grade, Grades
@@ -43,13 +43,13 @@ _NUMBER_COLUMNS = ("score", "passed", "slowest")
 @click.option("--feedback", type=_FOLDER, help="Write a file for each student, without secret cases.")
 @click.option("--gradescope", type=_FILE, help="Write the results.json of one submission.")
 @click.option("--project", "projects", is_flag=True, help="Each PROGRAM that is a folder is one program.")
-@click.option("--entry", metavar="FILE", help="The file that starts a project. Default: found.")
+@entry_option
 @click.option(
     "--language", type=str.lower, metavar="NAME", help="The language of every program. Default: by extension."
 )
 @click.option("--ignore-prompts", is_flag=True, help='Leave out prompts such as input("Number: ").')
 @click.option("--stop-at-first-failure", is_flag=True, help="Skip a program's cases after one has failed.")
-@click.option("--loopback", is_flag=True, help="Give each case a network that holds only localhost.")
+@loopback_option
 @click.option("--checker", metavar="PATH", help="A program that judges the output.")
 @click.option(
     "--checker-convention",
@@ -174,15 +174,10 @@ def _print_table(grades: Grades) -> None:
         columns["agrees"] = lambda g: {True: "yes", False: "NO", None: "-"}[g.agrees]
     rows = [[printable(cell(grade), keep="") for cell in columns.values()] for grade in grades.programs]
     widths = [min(max(map(display_width, column)), _WIDEST) for column in zip(columns, *rows, strict=True)]
-
-    def padded(row: Sequence[str]) -> list[str]:
-        gaps = (" " * (width - display_width(cell)) for cell, width in zip(row, widths, strict=True))
-        cells = zip(columns, row, gaps, strict=True)
-        return [gap + cell if name in _NUMBER_COLUMNS else cell + gap for name, cell, gap in cells]
-
-    click.secho("  ".join([*padded(list(columns)), "first failure"]), bold=True)
+    numbers = [index for index, name in enumerate(columns) if name in _NUMBER_COLUMNS]
+    click.secho("  ".join([*padded(list(columns), widths, numbers), "first failure"]), bold=True)
     for grade, row in zip(grades.programs, rows, strict=True):
-        name, verdict, *rest = padded(row)
+        name, verdict, *rest = padded(row, widths, numbers)
         verdict = click.style(verdict, _COLOURS.get(grade.verdict, "red"))
         click.echo("  ".join([name, verdict, *rest, printable(grade.detail or "", keep="")]).rstrip())
         for note in grade.notes:

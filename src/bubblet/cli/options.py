@@ -62,6 +62,10 @@ limit_options = _group("limits", _LIMITS)
 runner_options = _group("runner_settings", _RUNNER)
 """Passes `runner_settings`: keyword arguments for `Runner`."""
 
+entry_option = click.option("--entry", metavar="FILE", help="The file that starts a project. Default: found.")
+loopback_option = click.option(
+    "--loopback", is_flag=True, help="Give each case a network that holds only localhost."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 

@@ -4,7 +4,7 @@ import shutil
 import signal
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import click
 
@@ -14,6 +14,7 @@ from bubblet.model.text import format_size, printable
 _MOST_LINES = 40
 _MOST_CHARACTERS = 4000
 _MOST_DETAILED_CASES = 10
+_NUMBER_COLUMNS = (2, 3, 4)
 _COLOURS = {Outcome.OK: "green", Outcome.SKIPPED: "yellow"}
 
 
@@ -28,10 +29,10 @@ def show_report(report: Report, names: Sequence[str]) -> None:
     rows += [_row(label, case) for label, case in zip(labels, report.cases, strict=True)]
     widths = [max(display_width(row[column]) for row in rows) for column in range(len(rows[0]))]
     room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), 12)
-    click.secho("  ".join([*_padded(rows[0], widths), "output"]), bold=True)
+    click.secho("  ".join([*padded(rows[0], widths, _NUMBER_COLUMNS), "output"]), bold=True)
     blocks = []
     for label, case, row in zip(labels, report.cases, rows[1:], strict=True):
-        cells = _padded(row, widths)
+        cells = padded(row, widths, _NUMBER_COLUMNS)
         cells[1] = click.style(cells[1], fg=_COLOURS.get(case.outcome, "red"))
         preview, whole = _preview(case.stdout, room)
         click.echo("  ".join([*cells, preview]).rstrip())
@@ -71,10 +72,11 @@ def _row(label: str, case: Case) -> tuple[str, str, str, str, str]:
     )
 
 
-def _padded(row: Sequence[str], widths: Sequence[int]) -> list[str]:
+def padded(row: Sequence[str], widths: Sequence[int], numbers: Container[int] = ()) -> list[str]:
+    """Each cell at its column's width. The columns in `numbers` are aligned to the right."""
     gaps = [" " * (width - display_width(cell)) for cell, width in zip(row, widths, strict=True)]
     return [
-        cell + gap if column < 2 else gap + cell
+        gap + cell if column in numbers else cell + gap
         for column, (cell, gap) in enumerate(zip(row, gaps, strict=True))
     ]
 

@@ -7,7 +7,14 @@ from typing import Any, BinaryIO
 
 import click
 
-from bubblet.cli.options import json_option, limit_options, print_json, runner_options
+from bubblet.cli.options import (
+    entry_option,
+    json_option,
+    limit_options,
+    loopback_option,
+    print_json,
+    runner_options,
+)
 from bubblet.cli.results import show_report
 from bubblet.model import MIB, Limits
 from bubblet.model.errors import InputError
@@ -22,12 +29,12 @@ _LARGEST_INPUT_BYTES = 1024 * MIB
 @click.command("run")
 @click.argument("program")
 @click.argument("input_files", metavar="[INPUT_FILE]...", nargs=-1)
-@click.option("--entry", metavar="FILE", help="The file that starts a project. Default: found.")
+@entry_option
 @click.option("--language", metavar="NAME", help="The program's language. Default: by its extension.")
 @limit_options
 @runner_options
 @click.option("--cold", is_flag=True, help="Start a new interpreter for each Python case.")
-@click.option("--loopback", is_flag=True, help="Give each case a network that holds only localhost.")
+@loopback_option
 @json_option
 def command(
     program: str,
