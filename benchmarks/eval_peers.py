@@ -1,21 +1,25 @@
 """Our verdicts against those of EvalPlus's own harness, which runs inside the sandbox.
 
-python -m benchmarks.eval_peers evalplus|mbpp-plus --python PATH [--data FOLDER] [--every N]
+python -m benchmarks.eval_peers evalplus|mbpp-plus --python PATH [--data FOLDER] [--every N] [--record FILE]
 
-The interpreter needs the package `evalplus`.
+The interpreter needs the package `evalplus`. A program that several samples share is run once.
 """
 
 import argparse
 import ast
 import json
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from benchmarks.eval_data import DATA, codegen_samples, read
 from bubblet.grading import evaluate
+from bubblet.judging.futures import in_order
 from bubblet.model import MIB, Limits
 from bubblet.runner import Runner
+
+Verdicts = dict[tuple[str, str], list[bool]]  # by task and program: on the base tests, and on all
 
 _LIMITS = Limits(cpu_seconds=900, memory_bytes=3072 * MIB, total_seconds=86_400)
 # It reads a task and its programs, and prints whether each passes: on the base tests, and on all.
@@ -68,31 +72,38 @@ def mutants(problems: list[Any]) -> list[dict[str, Any]]:
     return samples
 
 
-def differences(runner: Runner, problems: list[Any], samples: list[dict[str, Any]]) -> list[Any]:
-    rows: list[dict[str, Any]] = []
-    print(evaluate(problems, samples, runner=runner, on_result=rows.append), flush=True)
-    by_task = defaultdict(list)
-    for row in rows:
-        by_task[row["task_id"]].append(row)
-    inputs = [json.dumps([task, [row["solution"] for row in by_task[task["task_id"]]]]) for task in problems]
+def their_verdicts(runner: Runner, problems: list[Any], samples: list[Any], record: Path) -> Verdicts:
+    """Those that `record` lacks are added to it, a task at a time, so a run that was cut short goes on."""
+    with record.open("a+") as file:
+        file.seek(0)
+        verdicts = {(task, code): verdict for task, code, verdict in map(json.loads, file)}
+        missing = defaultdict(list)
+        for sample in samples:
+            if (sample["task_id"], sample["solution"]) not in verdicts:
+                missing[sample["task_id"]].append(sample["solution"])
+        tasks = [task for task in problems if task["task_id"] in missing]
+        inputs = (json.dumps([task, missing[task["task_id"]]]) for task in tasks)
+        futures = (runner.submit(_EVALPLUS, [text], limits=_LIMITS) for text in inputs)
+        for task, report in zip(tasks, in_order(futures, runner.slots), strict=True):
+            task_id, (case,) = task["task_id"], report.cases
+            if case.outcome != "ok":
+                print(task_id, "their harness failed:", case.outcome.value, case.stderr[-300:], flush=True)
+                continue
+            for code, verdict in zip(missing[task_id], json.loads(case.stdout.splitlines()[-1]), strict=True):
+                verdicts[task_id, code] = verdict
+                print(json.dumps([task_id, code, verdict]), file=file, flush=True)
+    return verdicts
+
+
+def differences(runner: Runner, problems: list[Any], samples: list[Any], theirs: Verdicts) -> list[Any]:
     found = []
-    for task, case in zip(problems, runner.run(_EVALPLUS, inputs, limits=_LIMITS).cases, strict=True):
-        if case.outcome != "ok":
-            found.append((task["task_id"], "their harness failed", case.outcome.value, case.stderr[-300:]))
-            continue
-        for row, theirs in zip(
-            by_task[task["task_id"]], json.loads(case.stdout.splitlines()[-1]), strict=True
-        ):
-            if (ours := [row.get("base_passed"), row["passed"]]) != theirs:
-                found.append(
-                    (
-                        task["task_id"],
-                        f"ours {ours}",
-                        f"theirs {theirs}",
-                        row["detail"],
-                        row["solution"][-300:],
-                    )
-                )
+
+    def compare(row: dict[str, Any]) -> None:
+        ours, verdict = [row["base_passed"], row["passed"]], theirs.get((row["task_id"], row["solution"]))
+        if ours != verdict:
+            found.append((row["task_id"], f"ours {ours}", f"theirs {verdict}", row["detail"], row["solution"]))
+
+    print(evaluate(problems, samples, runner=runner, on_result=compare), flush=True)
     return found
 
 
@@ -104,6 +115,8 @@ def main() -> None:
     parser.add_argument(
         "--every", type=int, default=1, help="take only each Nth of CodeGen's samples, or task"
     )
+    parser.add_argument("--record", type=Path, help="keep their verdicts here, for the next comparison")
+    parser.add_argument("--slots", type=int)
     given = parser.parse_args()
     if given.check == "evalplus":
         problems = read(given.data / "evalplus/HumanEvalPlus.jsonl.gz")
@@ -111,9 +124,11 @@ def main() -> None:
     else:
         problems = read(given.data / "evalplus/MbppPlus.jsonl.gz")[:: given.every]
         samples = mutants(problems)
-    with Runner(python=given.python) as runner:
-        found = differences(runner, problems, samples)
-    print(*found, f"{len(found)} differences in {len(samples)} samples", sep="\n")
+    distinct = list({(row["task_id"], row["solution"]): row for row in samples}.values())
+    with Runner(python=given.python, slots=given.slots) as runner, tempfile.TemporaryDirectory() as folder:
+        theirs = their_verdicts(runner, problems, distinct, given.record or Path(folder, "record"))
+        found = differences(runner, problems, distinct, theirs)
+    print(*found, f"{len(found)} differences in {len(distinct)} programs, of {len(samples)} samples", sep="\n")
 
 
 if __name__ == "__main__":
