@@ -101,7 +101,9 @@ def differences(runner: Runner, problems: list[Any], samples: list[Any], theirs:
     def compare(row: dict[str, Any]) -> None:
         ours, verdict = [row["base_passed"], row["passed"]], theirs.get((row["task_id"], row["solution"]))
         if ours != verdict:
-            found.append((row["task_id"], f"ours {ours}", f"theirs {verdict}", row["detail"], row["solution"]))
+            found.append(
+                (row["task_id"], f"ours {ours}", f"theirs {verdict}", row["detail"], row["solution"])
+            )
 
     print(evaluate(problems, samples, runner=runner, on_result=compare), flush=True)
     return found
@@ -128,7 +130,9 @@ def main() -> None:
     with Runner(python=given.python, slots=given.slots) as runner, tempfile.TemporaryDirectory() as folder:
         theirs = their_verdicts(runner, problems, distinct, given.record or Path(folder, "record"))
         found = differences(runner, problems, distinct, theirs)
-    print(*found, f"{len(found)} differences in {len(distinct)} programs, of {len(samples)} samples", sep="\n")
+    print(
+        *found, f"{len(found)} differences in {len(distinct)} programs, of {len(samples)} samples", sep="\n"
+    )
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from bubblet.scoring.datasets import task_of
 from bubblet.scoring.replies import Reply, any_code, language_named, python_code, text_of
 from bubblet.scoring.rows import Row, parse_json, plain
 from bubblet.scoring.tasks.base import Code, Rules, Task, chosen_checker, chosen_comparison, chosen_limits
-from bubblet.scoring.tasks.tested import TestedTask
+from bubblet.scoring.tasks.tested import TestedTask, reading_ahead
 
 if (
     sys.platform == "linux"
@@ -64,7 +64,8 @@ def score(
         raise InputError(f"there are {len(codes)} completions but {len(tasks)} sets of tests")
     choices = chosen_limits(limits), mode, chosen_comparison(comparison), chosen_checker(checker)
     rules = Rules(runner or _default_runner(), Limits(), *choices, every_case=partial)
-    futures = (task.submit(code, rules) for task, code in zip(tasks, codes, strict=True))
+    coming = reading_ahead(tasks, lambda task: task, rules)
+    futures = (task.submit(code, rules) for task, code in zip(coming, codes, strict=True))
     with closing(in_order(futures, rules.runner.slots)) as scores:
         return [float(result.share if partial else result.passed) for result in scores]
 

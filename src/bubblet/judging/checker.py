@@ -13,7 +13,7 @@ from bubblet.judging.comparison import failed, one_line
 from bubblet.judging.crashes import error_line
 from bubblet.judging.files import files_under, read_bytes
 from bubblet.judging.futures import then
-from bubblet.judging.harness import inside_source
+from bubblet.judging.inside import inside_source
 from bubblet.model import Case, Input, Limits, Outcome, Verdict
 from bubblet.model.comparison import parse_number
 from bubblet.model.errors import InputError, LanguageError, SandboxError

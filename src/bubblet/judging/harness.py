@@ -6,29 +6,27 @@ import functools
 import marshal
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from bubblet.judging.backend import Backend
 from bubblet.judging.comparison import failed, one_line
 from bubblet.judging.futures import then
+from bubblet.judging.inside import inside_call, inside_modules
 from bubblet.model import MIB, Case, Limits, Outcome, Report, Verdict
 from bubblet.model.errors import InputError, SandboxError
 
 if TYPE_CHECKING:
     from bubblet.runner import Runner
+    from bubblet.runner.pairs.testing import Peer
 
 LIMIT_OUTCOMES = (Outcome.TIME_LIMIT, Outcome.MEMORY_LIMIT, Outcome.OUTPUT_LIMIT)
 _MARSHAL = 4  # a version that every supported interpreter reads. Only our own arguments go this way, inwards
 _OLDEST_PYTHON = (3, 10)
+_GONE = ("gone", "the solution exited before the tests finished")
 _VERDICTS = frozenset(Verdict) - {Verdict.JUDGE_ERROR}
-# The modules of each fork server, each after those that it imports. Most runs need only the first.
-_BASE = ("trial", "wire", "channel", "bridge", "runners")
-_LIGHT = (*_BASE, "script", "apart")
-_WHOLE = (*_BASE, "script", "guard", "reading", "sharing", "planning", "inline", "suite")
 
 
 class Call(NamedTuple):
@@ -69,12 +67,6 @@ class Transcript(NamedTuple):
         return Case(**vars(case) | changes)
 
 
-def inside_source(name: str) -> str:
-    """The text of a module of `guest.tests`. A sandbox has no bubblet package, so each has a flat name."""
-    text = (Path(__file__).parents[1] / "guest" / "tests" / f"{name}.py").read_text(encoding="utf-8")
-    return text.replace("bubblet.guest.tests.", "_bubblet_")
-
-
 def is_local(runner: Backend) -> bool:
     """Whether this is a `Runner`, which can join two sandboxes, and not the client of a service."""
     return not hasattr(runner, "submit_tests")
@@ -83,13 +75,12 @@ def is_local(runner: Backend) -> bool:
 def submit_alone(runner: Backend, call: Call, limits: Limits, group: str = "") -> Future[Transcript]:
     """Run a program that reports, in one sandbox."""
     token = os.urandom(16).hex()
-    source, modules = _program(call)
+    source, modules = inside_call(call.program), inside_modules()
     stdin = marshal.dumps([token, *call.arguments], _MARSHAL)
 
     def conclude(report: Report) -> Transcript:
         stdout, messages = _split(report.cases[0].stdout, token)
-        ending = _ending(messages) or ("gone", "the solution exited before the tests finished")
-        return Transcript(replace(report.cases[0], stdout=stdout), messages, ending)
+        return Transcript(replace(report.cases[0], stdout=stdout), messages, _ending(messages) or _GONE)
 
     if is_local(runner):
         future = local_runner(runner).submit(
@@ -105,20 +96,30 @@ def submit_joined(
     runner: Backend, tests: Call, solution: Call, limits: Limits, group: str = ""
 ) -> Future[Transcript]:
     """Run the tests' program, which reports, and the solution's in another sandbox."""
-    from bubblet.runner.pairs.testing import Peer, submit_pair
+    from bubblet.runner.pairs.testing import submit_pair
 
     local, token = local_runner(runner), os.urandom(16).hex()
-
-    def peer(call: Call, limits: Limits, *first: str) -> Peer:
-        source, modules = _program(call)
-        return Peer(source, limits, marshal.dumps([*first, *call.arguments], _MARSHAL), modules, call.files)
 
     def conclude(cases: tuple[Case, Case]) -> Transcript:
         _, messages = _split(cases[0].stdout, token)
         return Transcript(cases[1], messages, _ending(messages) or _silent_tester(cases[0]))
 
-    tester = peer(tests, _tester_limits(limits, local.memory_budget_bytes), token)
-    return then(submit_pair(local, tester, peer(solution, limits), group=group), conclude)
+    tester = _peer(tests, _tester_limits(limits, local.memory_budget_bytes), token)
+    return then(submit_pair(local, tester, _peer(solution, limits), group=group), conclude)
+
+
+def submit_questioned(
+    runner: Backend,
+    call: Call,
+    questions: Callable[[], Generator[bytes, bytes, tuple[str, str]]],
+    limits: Limits,
+    group: str = "",
+) -> Future[Transcript]:
+    """Run the solution's program, and put questions to it from here. They return the ending."""
+    from bubblet.runner.pairs import testing
+
+    future = testing.submit_questioned(local_runner(runner), _peer(call, limits), questions, group=group)
+    return then(future, lambda ended: Transcript(ended[0], [], ended[1] or _GONE))
 
 
 def local_runner(runner: Backend) -> Runner:
@@ -129,14 +130,11 @@ def local_runner(runner: Backend) -> Runner:
     return local
 
 
-def _program(call: Call) -> tuple[str, dict[str, str]]:
-    module, function = call.program.split(".")
-    return f"__import__('_bubblet_{module}').{function}()", _modules(_LIGHT if module in _LIGHT else _WHOLE)
+def _peer(call: Call, limits: Limits, *first: str) -> Peer:
+    from bubblet.runner.pairs.testing import Peer
 
-
-@functools.cache
-def _modules(names: tuple[str, ...]) -> dict[str, str]:
-    return {f"_bubblet_{name}": inside_source(name) for name in names}
+    stdin = marshal.dumps([*first, *call.arguments], _MARSHAL)
+    return Peer(inside_call(call.program), limits, stdin, inside_modules(), call.files)
 
 
 @functools.lru_cache(maxsize=16)

@@ -8,7 +8,8 @@ from typing import Any
 from bubblet.judging.backend import Backend
 from bubblet.judging.futures import driven
 from bubblet.judging.harness import Call, Transcript, is_local, submit_alone, submit_joined
-from bubblet.judging.plans import Plan, plan_of
+from bubblet.judging.plans import Plan, Tests, plan_of
+from bubblet.judging.tables import UNUSUAL, submit_table
 from bubblet.model import Limits, Report
 from bubblet.model.errors import InputError
 from bubblet.model.tests import TEST_MODES, Judged, Mode
@@ -58,6 +59,10 @@ def submit_tests(
     def steps() -> Generator[Future[Any], Any, Report]:
         plan: Plan = yield planned
         shared = mode == "inline" or (mode == "auto" and plan.shared)
+        if plan.table and not shared:
+            asked = yield submit_table(runner, source, plan.table, budget, group)
+            if asked.ending != UNUSUAL:
+                return report(asked, "separate")
         if not shared:
             tester = Call("apart.run_separate", [plan.packed, budget.cpu_seconds * (mode == "auto")])
             separate = yield submit_joined(
@@ -73,5 +78,5 @@ def submit_tests(
         call = Call("inline.run_inline", [plan.packed, source, shared and mode == "auto"])
         return report((yield submit_alone(runner, call, budget, group)), "inline" if shared else "both")
 
-    planned = plan_of(runner, tests, setup, names, budget, group)
+    planned = plan_of(runner, Tests(tests, setup, names), budget, group)
     return driven(steps())

@@ -84,8 +84,12 @@ class Dataset:
         return task_id
 
     def task(self, key: str) -> Task | None:
+        return self.small_task(key) or self._large_task(self._rows[key])
+
+    def small_task(self, key: str) -> Task | None:
+        """The task, if it costs little to hold."""
         is_small = self._spool.size_bytes(self._rows[key]) < _SMALL_ROW_BYTES
-        return (self._small_task if is_small else self._large_task)(self._rows[key])
+        return self._small_task(self._rows[key]) if is_small else None
 
     def resolve(self, sample: Row, language: str | None = None) -> tuple[Task, Code]:
         """A sample's task and its code. `language` is for a sample that names none."""

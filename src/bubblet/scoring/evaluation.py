@@ -34,7 +34,7 @@ from bubblet.scoring.tasks.base import (
     chosen_limits,
     missing_package,
 )
-from bubblet.scoring.tasks.tested import ExtendedTask, TestedTask
+from bubblet.scoring.tasks.tested import ExtendedTask, TestedTask, reading_ahead
 
 DEFAULT_LIMITS = Limits(cpu_seconds=10)  # one of MBPP's reference solutions needs 3 to 5 s
 _MISREAD_BY_VERSION_1 = {"HumanEval+", "MBPP+"}
@@ -87,7 +87,8 @@ def evaluate(
                 tally.add(dataset.key_of(sample), score)
             rules = replace(rules, mode=results.mode)
         resumed = tally.done
-        futures = (_submit(*dataset.resolve(sample, language), rules) for sample in pending)
+        coming = reading_ahead(pending, lambda sample: dataset.small_task(dataset.key_of(sample)), rules)
+        futures = (_submit(*dataset.resolve(sample, language), rules) for sample in coming)
         scores = stack.enter_context(closing(in_order(futures, rules.runner.slots)))
         # Each sample is read again, so that those waiting behind a slow one take no memory.
         for sample, score in zip(islice(spool, resumed, None), scores, strict=True):

@@ -1,4 +1,4 @@
-"""The two programs that run one text of tests in two sandboxes: the solution's side, and the tests' side."""
+"""The programs that keep a solution apart from one text of tests: its side, and the tests' side."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import contextlib
 import marshal
 import os
 import sys
+from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
@@ -19,13 +20,14 @@ from bubblet.guest.tests.trial import (
     Trial,
     compiled,
     describe,
+    flush,
     names_in,
     silence,
     take_input,
     verdict_of,
 )
+from bubblet.guest.tests.wire import SIMPLE, SMALL_BYTES, is_exact
 
-_EXACT_SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 _BUILTINS = vars(builtins).copy()
 
 
@@ -59,13 +61,12 @@ class _Solution:
 
     def call(self, *arguments: Any) -> Any:
         reply = OPERATIONS["call"](*arguments)
-        self._exact = self._exact and _is_exact(reply[0])
+        self._exact = self._exact and is_exact(reply[0])
         return reply
 
     def is_unremarkable(self, names: list[str]) -> bool:
         """Whether each result was just like its copy, and the solution has left these `names` alone."""
-        untouched = all(vars(builtins).get(name) is _BUILTINS.get(name) for name in names)
-        return self._exact and untouched and self._namespace.keys().isdisjoint(names)
+        return self._exact and _leaves_alone(self._namespace, names)
 
     def confirm(self, packed: bytes) -> bool:
         """The tests have passed, so they may be shown. Run them again as a plain harness would."""
@@ -79,14 +80,51 @@ class _Solution:
         return run(plan, module)[0] == "accepted"
 
 
-def _is_exact(value: Any, depth: int = 8) -> bool:
-    """A set is not, since its copy may give its items in another order."""
-    if type(value) in _EXACT_SCALARS:
-        return True
-    if type(value) not in (list, tuple, dict) or not depth:
-        return False
-    parts = [*value, *value.values()] if type(value) is dict else value
-    return _EXACT_SCALARS.issuperset(map(type, parts)) or all(_is_exact(part, depth - 1) for part in parts)
+def _leaves_alone(namespace: dict[str, Any], names: list[str]) -> bool:
+    for name in names:  # the solution may have replaced `all`
+        if name in namespace or builtins.__dict__.get(name) is not _BUILTINS.get(name):
+            return False
+    return True
+
+
+def answer_table() -> NoReturn:
+    """Load the solution, and answer each call that the caller asks for. Nothing here knows a right answer."""
+    source, name, reserved = take_input()
+    for answer in _answers(source, name, reserved, vars(sys.modules["__main__"])):
+        flush()  # this process is killed when the questions end
+        os.write(4, answer if len(answer) <= SMALL_BYTES else b"?")
+    os._exit(0)
+
+
+def _answers(
+    source: str, name: str, reserved: list[str], namespace: dict[str, Any], questions: int = 3
+) -> Iterator[bytes]:
+    """They end with a failure, or with "?" where a run in one process might go another way than this one."""
+    try:
+        code = compiled(source, SOLUTION)
+    except NOT_PYTHON as error:
+        yield SIMPLE.encode(["raise", "compile_error", describe(error), False])
+        return
+    function = None
+    try:
+        run_as_import(code, namespace)
+        if name not in namespace:
+            yield SIMPLE.encode(["missing"])
+            return
+        function = namespace[name]
+        usual = callable(function) and (names_in(code) & {*reserved}) <= _BUILTINS.keys()
+        while usual and (question := os.read(questions, SMALL_BYTES)):
+            args, kwargs = marshal.loads(question)
+            result = function(*args, **kwargs)
+            if not (
+                is_exact(result) and namespace.get(name) is function and _leaves_alone(namespace, reserved)
+            ):
+                break
+            yield SIMPLE.encode(["return", result])
+    except Exception as error:
+        yield SIMPLE.encode(["raise", *verdict_of(error), function is not None])
+    else:
+        yield b"?"
 
 
 def serve_solution() -> NoReturn:
@@ -217,6 +255,8 @@ def _rehearse() -> None:
         run(plan, module)
         channel.ask("is_unremarkable", ["check"])
         os.close(trial._output)
+        os.write(writer, marshal.dumps([[[(1, 2.0), (3, "text")]], {"reverse": True}]))
+        next(_answers(solution._source, "f", ["check"], {}, reader))
     sys.modules["__main__"] = main
     del sys.modules["solution"]
     os.close(reader)

@@ -18,6 +18,7 @@ from bubblet.guest.tests.sharing import (
     reuses_values,
     why_shared,
 )
+from bubblet.guest.tests.table import table_of
 from bubblet.guest.tests.trial import SETUP, TESTS, Broken, Trial, compiled, describe, take_input
 
 # A setup of our own may say this of its functions, which are then not read.
@@ -25,24 +26,31 @@ _COPIES_SUFFICE = "# bubblet: copies suffice"
 
 
 def read_tests() -> NoReturn:
-    """Report the plan, and whether the tests need the solution's process. A failure here is the caller's."""
-    token, text, setup, entry_points = take_input()
+    """Report on each text in turn: its plan, or why it is broken. A failure here is the caller's."""
+    token, texts = take_input()
     trial = Trial(token)
-    try:
-        helpers = compiled(setup, SETUP, ast.PyCF_ONLY_AST)
-        tree = compiled(text, TESTS, ast.PyCF_ONLY_AST)
-        tests = Reading(tree.body)
-        if fault := why_unfit(tests, helpers.body):
-            raise Broken(fault)
-        copies_suffice = _COPIES_SUFFICE in setup
-        whole = tests if copies_suffice else _with_helpers(tests, helpers, entry_points or [])
-        reason = why_shared(whole, setup=_imports(helpers))
-        trial.say("plan", marshal.dumps(tuple(_plan(text, tree, tests, whole, helpers, entry_points))).hex())
-    except Broken as error:
-        trial.end("broken", str(error))
-    except Exception as error:
-        trial.end("broken", describe(error))
-    trial.end("shared" if reason else "finished", reason or "")
+    for text, setup, entry_points in texts:
+        try:
+            trial.say("plan", _read(text, setup, entry_points))
+        except Exception as error:
+            trial.say("unfit", describe(error))
+        except Broken as error:
+            trial.say("unfit", str(error))
+    trial.end("finished")
+
+
+def _read(text: str, setup: str, entry_points: list[str] | None) -> str:
+    """Three words: the plan, the table if the tests are one, and whether they need the solution's process."""
+    helpers = compiled(setup, SETUP, ast.PyCF_ONLY_AST)
+    tree = compiled(text, TESTS, ast.PyCF_ONLY_AST)
+    tests = Reading(tree.body)
+    if fault := why_unfit(tests, helpers.body):
+        raise Broken(fault)
+    whole = tests if _COPIES_SUFFICE in setup else _with_helpers(tests, helpers, entry_points or [])
+    shared = why_shared(whole, setup=_imports(helpers))
+    plan = _plan(text, tree, tests, whole, helpers, entry_points)
+    table = table_of(text, tests, helpers, entry_points) if plan.stateless and not shared else b""
+    return f"{marshal.dumps(tuple(plan)).hex()} {table.hex()} {'shared' if shared else 'apart'}"
 
 
 def _plan(

@@ -10,7 +10,14 @@ from collections.abc import Callable
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-import bubblet.guest.tests.runners as runners
+from bubblet.guest.tests.runners import (
+    import_pytest,
+    run_pytest,
+    run_unittest,
+    unittest_cases,
+    unittest_name,
+    watch_unittest,
+)
 from bubblet.guest.tests.trial import SOLUTION, TESTS, Broken, Trial, describe, entries, verdict_of
 
 
@@ -117,9 +124,9 @@ def run(plan: Plan, module: ModuleType, check: Callable[[], None] = lambda: None
     records = _Records(plan, check)
     try:
         if plan.runner:
-            runners.watch_unittest(records, runners.unittest_name)
+            watch_unittest(records, unittest_name)
         if plan.runner == "pytest":
-            runners.import_pytest().main = lambda *_, **__: 0  # it is run below, where its records are heard
+            import_pytest().main = lambda *_, **__: 0  # it is run below, where its records are heard
         _execute(plan.code, vars(module), records)
         if plan.runner and not records.failure:
             _run_the_rest(plan, module, records)
@@ -167,7 +174,7 @@ def _run_the_rest(plan: Plan, module: ModuleType, records: _Records) -> None:
     if not names:
         return
     if plan.runner == "unittest":
-        runners.run_unittest(list(runners.unittest_cases({n: v for n, v in namespace.items() if n in names})))
+        run_unittest(list(unittest_cases({n: v for n, v in namespace.items() if n in names})))
         return
     chosen: list[str] = []
 
@@ -175,6 +182,6 @@ def _run_the_rest(plan: Plan, module: ModuleType, records: _Records) -> None:
         chosen.extend(name for name in found if name.split("::")[1].partition("[")[0] in names)
         return chosen
 
-    runners.run_pytest([sys.argv[0]], lambda _: module, choose, records, plan.text)
+    run_pytest([sys.argv[0]], lambda _: module, choose, records, plan.text)
     if not chosen and not records.failure and any(name.lower().startswith("test") for name in names):
         raise Broken("pytest found no test in them")

@@ -14,10 +14,17 @@ from json import dumps
 from types import ModuleType
 from typing import Any, NoReturn
 
-import bubblet.guest.tests.runners as runners
 from bubblet.guest.tests.bridge import OpenChannel, OpenHandle, serve
 from bubblet.guest.tests.guard import Guard, guarded
 from bubblet.guest.tests.reading import Reading, excused, is_test, need_pytest, why_unfit
+from bubblet.guest.tests.runners import (
+    explain_assertions,
+    run_pytest,
+    run_unittest,
+    unittest_cases,
+    unittest_name,
+    watch_unittest,
+)
 from bubblet.guest.tests.sharing import classes_of, members_of, reuses_values, why_shared
 from bubblet.guest.tests.trial import (
     NOT_PYTHON,
@@ -128,25 +135,23 @@ class _Suite:
 
     def _run_pytest(self, choose: Callable[[list[str]], Collection[str]]) -> None:
         for path in self._paths:
-            runners.explain_assertions(self._trees[path], self._texts[path])
+            explain_assertions(self._trees[path], self._texts[path])
         configuration = next((name for name in _CONFIGURATIONS if name in self._given), os.devnull)
-        runners.run_pytest(
-            self._paths, self._load, choose, self, "".join(self._texts.values()), configuration
-        )
+        run_pytest(self._paths, self._load, choose, self, "".join(self._texts.values()), configuration)
 
     def _run_unittest(self, choose: Callable[[list[str]], Collection[str]]) -> None:
         cases = {}
         for path in self._paths:
             try:
-                found = list(runners.unittest_cases(vars(self._load(path))))
+                found = list(unittest_cases(vars(self._load(path))))
             except BaseException as error:
                 self.ends(path, "failed", error)
             else:
-                cases.update({f"{path}::{runners.unittest_name(case)}": case for case in found})
+                cases.update({f"{path}::{unittest_name(case)}": case for case in found})
         names = {id(case): name for name, case in cases.items()}
-        runners.watch_unittest(self, lambda case: names.get(id(case), str(case)))
+        watch_unittest(self, lambda case: names.get(id(case), str(case)))
         chosen = set(choose(list(cases)))
-        runners.run_unittest([case for name, case in cases.items() if name in chosen])
+        run_unittest([case for name, case in cases.items() if name in chosen])
 
     def _load(self, path: str) -> ModuleType:
         module = ModuleType(path[:-3].replace("/", "."))

@@ -50,13 +50,20 @@ def verdict_of(error: BaseException, filename: str = TESTS, source: str = "") ->
         return "runtime_error", "the solution exited before the tests finished"
     detail = describe(error)
     numbers = [entry.tb_lineno for entry in entries(error) if entry.tb_frame.f_code.co_filename == filename]
-    lines = source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    if numbers and 0 < (numbers[-1] or 0) <= len(lines):
-        where = "the tests" if filename == TESTS else filename
-        detail += f", at line {numbers[-1]} of {where}: {lines[numbers[-1] - 1].strip()[:200]}"
+    if numbers:
+        detail += place_in(source, numbers[-1] or 0, filename)
     if isinstance(error, AssertionError) or type(error).__name__ == "Failed":  # pytest's own
         return "wrong_answer", detail
     return "memory_limit" if isinstance(error, MemoryError) else "runtime_error", detail
+
+
+def place_in(source: str, number: int, filename: str = TESTS) -> str:
+    """How a detail ends that points at this line."""
+    lines = source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    if not 0 < number <= len(lines):
+        return ""
+    where = "the tests" if filename == TESTS else filename
+    return f", at line {number} of {where}: {lines[number - 1].strip()[:200]}"
 
 
 def describe(error: BaseException) -> str:

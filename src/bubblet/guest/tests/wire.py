@@ -11,13 +11,17 @@ import functools
 import importlib
 import json
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
 
 MESSAGE_BYTES = 64 << 20
+SMALL_BYTES = 4096  # a pipe takes this much in one piece
+CONVERSIONS: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "list": list, "set": set, "sorted": sorted}
+_MOST_SMALL_CONTAINERS = 256
 _DEPTH = 210  # a dictionary counts twice, and a message has a few levels of its own
 _SMALL = 1 << 63  # larger integers go as hexadecimal, which has no digit limit and converts in linear time
 _SCALARS = frozenset({type(None), bool, float, str})
+_EXACT_SCALARS = _SCALARS | {int, bytes}
 _CLASSES = {
     kind.__name__: kind
     for kind in (bool, int, float, complex, str, bytes, list, tuple, set, frozenset, dict, type(None))
@@ -104,7 +108,13 @@ _LIBRARY_ENCODERS: dict[tuple[str, str], Callable[[Any], Any]] = {
 class Codec:
     """Encodes and decodes messages. What is not plain data is left to the two functions given."""
 
-    def __init__(self, refer: Callable[[Any], tuple[str, Any]], resolve: Callable[[str, Any], Any]) -> None:
+    def __init__(
+        self,
+        refer: Callable[[Any], tuple[str, Any]],
+        resolve: Callable[[str, Any], Any],
+        tags: Iterable[str] = _DECODERS,
+    ) -> None:
+        self._decoders = {tag: _DECODERS[tag] for tag in tags}
         self._refer = refer
         self._resolve = resolve
         self._encoder = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"))
@@ -123,7 +133,7 @@ class Codec:
 
     def _build(self, pairs: list[tuple[str, Any]]) -> Any:
         ((tag, payload),) = pairs
-        return _DECODERS[tag](payload) if tag in _DECODERS else self._resolve(tag, payload)
+        return self._decoders[tag](payload) if tag in self._decoders else self._resolve(tag, payload)
 
     def _flatten(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -140,6 +150,34 @@ class Codec:
             return value  # the JSON encoder writes the base type's value
         tag, payload = _tagged(value) or self._refer(value)
         return {tag: self._flatten(payload, depth)}
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise ValueError("it is not one of the simplest values")
+
+
+# None of these can be much larger than its text, as a range can. So it may decode outside a sandbox.
+SIMPLE = Codec(_refuse, _refuse, ("int", "bytes", "tuple", "set", "dict"))
+
+
+def decode_small(message: bytes) -> Any:
+    """A simple value from a stranger, in little time, memory and stack. Any fault is a ValueError."""
+    if len(message) > SMALL_BYTES or message.count(b"[") + message.count(b"{") > _MOST_SMALL_CONTAINERS:
+        raise ValueError("it is too large")
+    try:
+        return SIMPLE.decode(message)
+    except (TypeError, RecursionError) as error:
+        raise ValueError(str(error)) from error
+
+
+def is_exact(value: Any, depth: int = 8) -> bool:
+    """Whether a copy is just like the value. The copy of a set may give its items in another order."""
+    if type(value) in _EXACT_SCALARS:
+        return True
+    if type(value) not in (list, tuple, dict) or not depth:
+        return False
+    parts = [*value, *value.values()] if type(value) is dict else value
+    return _EXACT_SCALARS.issuperset(map(type, parts)) or all(is_exact(part, depth - 1) for part in parts)
 
 
 def is_plain(value: Any) -> bool:

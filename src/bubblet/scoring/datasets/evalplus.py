@@ -4,7 +4,7 @@ import functools
 import json
 from dataclasses import replace
 
-from bubblet.judging.harness import inside_source
+from bubblet.judging.inside import inside_source
 from bubblet.model import MIB
 from bubblet.scoring.datasets import humaneval, mbpp
 from bubblet.scoring.rows import Row

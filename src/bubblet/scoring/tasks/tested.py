@@ -2,13 +2,16 @@
 
 import re
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from bubblet.guest.tests.call import PRELUDE
 from bubblet.judging.futures import ready, then
+from bubblet.judging.harness import is_local
+from bubblet.judging.plans import Tests, plan_ahead
 from bubblet.judging.testing import submit_tests
 from bubblet.model import Report, Verdict
 from bubblet.model.errors import InputError
@@ -18,11 +21,15 @@ from bubblet.scoring.tasks.base import (
     MissingPackageError,
     Rules,
     Score,
+    Task,
     after,
     missing_package,
     score_of,
     starts_indented,
 )
+
+T = TypeVar("T")
+_READ_TOGETHER = 32
 
 # The tests must not get a name such as `add` or `gcd` from here, when it is the solution's that they mean.
 _TESTS_PRELUDE = "from typing import *\nfrom collections import *\nfrom math import inf, isclose"
@@ -63,12 +70,16 @@ class TestedTask:
             rules.runner,
             after(_prelude_for(self.tests, program), program) if self.prelude else program,
             self.tests,
-            setup=_TESTS_PRELUDE if self.prelude else self.setup,
+            setup=self.as_tests().setup,
             entry_points=self.entry_points,
             mode=rules.mode,
             limits=rules.limits(self.limits),
         )
         return then(future, _score, recover=self._name_the_row)
+
+    def as_tests(self) -> Tests:
+        names = None if self.entry_points is None else list(self.entry_points)
+        return Tests(self.tests, _TESTS_PRELUDE if self.prelude else self.setup, names)
 
     def _program(self, code: Code) -> str:
         text = code.text
@@ -107,6 +118,23 @@ class ExtendedTask:
             return then(self.plus.submit(code, rules), lambda second: _together(first, second))
 
         return then(self.base.submit(code, rules), go_on)
+
+
+def reading_ahead(items: Iterable[T], task_of: Callable[[T], Task | None], rules: Rules) -> Iterator[T]:
+    """The same items. The tests of their tasks are read before their turn, many in one sandbox."""
+    rest = iter(items)
+
+    def take() -> list[T]:
+        taken = list(islice(rest, _READ_TOGETHER))
+        tests = [task.as_tests() for task in map(task_of, taken) if isinstance(task, TestedTask)]
+        if tests and is_local(rules.runner):
+            plan_ahead(rules.runner, tests, rules.limits())
+        return taken
+
+    coming = take()
+    while due := coming:
+        coming = take()
+        yield from due
 
 
 def _prelude_for(tests: str, program: str) -> str:

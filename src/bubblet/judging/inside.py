@@ -1,0 +1,57 @@
+"""The modules of `guest.tests`, as a sandbox gets them. It has no bubblet package, so names are flat."""
+
+import functools
+import marshal
+from importlib.machinery import SourceFileLoader
+from importlib.util import MAGIC_NUMBER
+from pathlib import Path
+from types import CodeType
+
+_PACKAGE, _FLAT = "bubblet.guest.tests.", "_bubblet_"
+# Each stands after those that it imports.
+_MODULES = "trial wire channel bridge runners script guard reading sharing table planning inline suite apart"
+# To compile them all would be a third of a fork server's start, so our own bytecode is used where it fits.
+_LOADER = """exec(
+    __import__("marshal").loads(bytes.fromhex("{bytecode}"))
+    if __import__("_frozen_importlib_external").MAGIC_NUMBER == {magic!r}
+    else compile({source!r}, "<{name}>", "exec")
+)"""
+
+
+def inside_source(name: str) -> str:
+    """The text of one module."""
+    return _path(name).read_text(encoding="utf-8").replace(_PACKAGE, _FLAT)
+
+
+def inside_call(program: str) -> str:
+    """The script that calls `module.function`."""
+    module, function = program.split(".")
+    return f"__import__('{_FLAT}{module}').{function}()"
+
+
+@functools.cache
+def inside_modules() -> dict[str, str]:
+    """What such a script needs: a text that loads each module, by its name there."""
+    texts = {}
+    for short in _MODULES.split():
+        name, code = _FLAT + short, SourceFileLoader(short, str(_path(short))).get_code(short)
+        bytecode = marshal.dumps(code and _flattened(code, f"<{name}>")).hex()
+        texts[name] = _LOADER.format(
+            bytecode=bytecode, magic=MAGIC_NUMBER, source=inside_source(short), name=name
+        )
+    return texts
+
+
+def _path(name: str) -> Path:
+    return Path(__file__).parents[1] / "guest" / "tests" / f"{name}.py"
+
+
+def _flattened(code: CodeType, filename: str) -> CodeType:
+    """The code, with flat names in its `from` imports, and with no path of this host."""
+    return code.replace(
+        co_filename=filename,
+        co_names=tuple(name.replace(_PACKAGE, _FLAT) for name in code.co_names),
+        co_consts=tuple(
+            _flattened(each, filename) if type(each) is CodeType else each for each in code.co_consts
+        ),
+    )
