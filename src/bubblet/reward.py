@@ -64,7 +64,7 @@ def score(
         raise InputError(f"there are {len(codes)} completions but {len(tasks)} sets of tests")
     choices = chosen_limits(limits), mode, chosen_comparison(comparison), chosen_checker(checker)
     rules = Rules(runner or _default_runner(), Limits(), *choices, every_case=partial)
-    coming = reading_ahead(tasks, lambda task: task, rules)
+    coming = reading_ahead(tasks, rules)
     futures = (task.submit(code, rules) for task, code in zip(coming, codes, strict=True))
     with closing(in_order(futures, rules.runner.slots)) as scores:
         return [float(result.share if partial else result.passed) for result in scores]

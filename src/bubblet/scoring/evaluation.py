@@ -87,8 +87,9 @@ def evaluate(
                 tally.add(dataset.key_of(sample), score)
             rules = replace(rules, mode=results.mode)
         resumed = tally.done
-        coming = reading_ahead(pending, lambda sample: dataset.small_task(dataset.key_of(sample)), rules)
-        futures = (_submit(*dataset.resolve(sample, language), rules) for sample in coming)
+        coming = (dataset.small_task(dataset.key_of(sample)) for sample in islice(spool, resumed, None))
+        paced = zip(reading_ahead(coming, rules), pending, strict=True)
+        futures = (_submit(*dataset.resolve(sample, language), rules) for _, sample in paced)
         scores = stack.enter_context(closing(in_order(futures, rules.runner.slots)))
         # Each sample is read again, so that those waiting behind a slow one take no memory.
         for sample, score in zip(islice(spool, resumed, None), scores, strict=True):

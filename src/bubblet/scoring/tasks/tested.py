@@ -2,7 +2,7 @@
 
 import re
 import signal
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -28,7 +28,7 @@ from bubblet.scoring.tasks.base import (
     starts_indented,
 )
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Task | None)
 _READ_TOGETHER = 32
 
 # The tests must not get a name such as `add` or `gcd` from here, when it is the solution's that they mean.
@@ -120,13 +120,13 @@ class ExtendedTask:
         return then(self.base.submit(code, rules), go_on)
 
 
-def reading_ahead(items: Iterable[T], task_of: Callable[[T], Task | None], rules: Rules) -> Iterator[T]:
-    """The same items. The tests of their tasks are read before their turn, many in one sandbox."""
-    rest = iter(items)
+def reading_ahead(tasks: Iterable[T], rules: Rules) -> Iterator[T]:
+    """The same tasks. Their Python tests are read before their turn, many in one sandbox."""
+    rest = iter(tasks)
 
     def take() -> list[T]:
         taken = list(islice(rest, _READ_TOGETHER))
-        tests = [task.as_tests() for task in map(task_of, taken) if isinstance(task, TestedTask)]
+        tests = [task.as_tests() for task in taken if isinstance(task, TestedTask)]
         if tests and is_local(rules.runner):
             plan_ahead(rules.runner, tests, rules.limits())
         return taken
