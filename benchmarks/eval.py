@@ -1,8 +1,9 @@
 """`eval` on HumanEval's reference solutions, against one bubblewrap for each sample on as many cores.
 
-python -m benchmarks.eval [HumanEval.jsonl.gz]
+python -m benchmarks.eval [HumanEval.jsonl.gz] [--rounds N] [--tests MODE,...]
 """
 
+import argparse
 import json
 import os
 import statistics
@@ -17,8 +18,8 @@ from pathlib import Path
 from benchmarks.eval_data import DATA, read
 from benchmarks.peers import PYTHON, bubblewrap_command
 
-ROUNDS = 5
 REPEATS = 10
+TARGETS = {1: 3, REPEATS: 2}  # for the default mode, by how often each solution is scored
 
 
 def with_bubblewrap(problems: Path) -> int:
@@ -41,31 +42,40 @@ def with_command(mode: str, *files: Path) -> int:
     return int(subprocess.run(command, capture_output=True, check=True).stdout.split()[0])
 
 
-def main() -> None:
-    problems = Path(sys.argv[1]) if sys.argv[1:] else DATA / "humaneval/HumanEval.jsonl.gz"
-    rows = read(problems)
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("problems", nargs="?", type=Path, default=DATA / "humaneval/HumanEval.jsonl.gz")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--tests", type=lambda text: text.split(","), default="auto,inline")
+    given = parser.parse_args(arguments)
+    if not given.problems.exists():
+        print(f"\nbubblet eval is not measured: it needs HumanEval, and there is no {given.problems}")
+        return
+    rows = read(given.problems)
     with tempfile.TemporaryDirectory() as folder:
         samples = [{"task_id": row["task_id"], "completion": row["canonical_solution"]} for row in rows]
-        (repeated := Path(folder, "samples.json")).write_text(json.dumps(samples * REPEATS))
-
-        ways = {"bubblewrap for each sample": (partial(with_bubblewrap, problems), 1)}
-        for mode in ("auto", "separate", "inline"):
-            ways[f"{mode}, whole command"] = partial(with_command, mode, problems), 1
-            ways[f"{mode}, the same, {REPEATS} times over"] = (
-                partial(with_command, mode, problems, repeated),
-                REPEATS,
-            )
-        rates: dict[str, list[float]] = {name: [] for name in ways}
-        for _ in range(ROUNDS):
-            for name, (way, repeats) in ways.items():
+        (repeated := Path(folder, "samples.jsonl")).write_text("\n".join(map(json.dumps, samples * REPEATS)))
+        ways = {("bubblewrap", 1): partial(with_bubblewrap, given.problems)}
+        for mode in given.tests:
+            ways[mode, 1] = partial(with_command, mode, given.problems)
+            ways[mode, REPEATS] = partial(with_command, mode, given.problems, repeated)
+        rates: dict[tuple[str, int], list[float]] = {key: [] for key in ways}
+        for _ in range(given.rounds):
+            for (name, repeats), way in ways.items():
                 start, total = time.perf_counter(), len(rows) * repeats
                 if (passed := way()) != total:
                     raise SystemExit(f"{name}: only {passed} of {total} passed")
-                rates[name].append(total / (time.perf_counter() - start))
-    baseline = statistics.median(rates["bubblewrap for each sample"])
-    print(f"{'':36}samples/s  against bubblewrap")
-    for name, measured in rates.items():
-        print(f"{name:36}{statistics.median(measured):9.0f}{statistics.median(measured) / baseline:19.1f}x")
+                rates[name, repeats].append(total / (time.perf_counter() - start))
+                time.sleep(0.2)  # the kernel's deferred teardown must not fall on the next way
+    baseline = statistics.median(rates["bubblewrap", 1])
+    print(f"\n{'bubblet eval on HumanEval, whole command':42}    samples/s  against bubblewrap")
+    for (name, repeats), measured in rates.items():
+        title, rate = f"{name}, {len(rows) * repeats:,} samples", statistics.median(measured)
+        print(f"  {title:40}{rate:13.1f}{rate / baseline:19.2f}x")
+        if name == "auto":
+            print(
+                f"  target {TARGETS[repeats]}x: {'met' if rate >= TARGETS[repeats] * baseline else 'MISSED'}"
+            )
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ def _read(runner: Backend, wanted: list[tuple[Tests, Future[Plan]]], limits: Lim
             elif done.exception() and not future.done():
                 future.set_exception(done.exception())
 
-    started = then(ready(None), lambda _: submit_alone(runner, call, roomy, group))
+    started: Future[Transcript] = then(ready(None), lambda _: submit_alone(runner, call, roomy, group))
     then(started, conclude).add_done_callback(pass_on_failure)
 
 

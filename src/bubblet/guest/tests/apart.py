@@ -105,7 +105,7 @@ def _answers(
     except NOT_PYTHON as error:
         yield SIMPLE.encode(["raise", "compile_error", describe(error), False])
         return
-    function = None
+    function: Any = None
     try:
         run_as_import(code, namespace)
         if name not in namespace:

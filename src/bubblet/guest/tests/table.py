@@ -40,7 +40,7 @@ def table_of(text: str, tests: Reading, setup: ast.Module, entry_points: list[st
 
 def _table(text: str, tests: Reading, setup: ast.Module, entry_points: list[str] | None) -> list[Any]:
     """The function's name, the names that the solution must leave alone, how its lack is told, and rows."""
-    statements = [node for node in tests.statements if not _is_idle(node)]
+    statements: list[Any] = [node for node in tests.statements if not _is_idle(node)]
     match statements:
         case [
             ast.FunctionDef(
