@@ -75,7 +75,7 @@ def is_local(runner: Backend) -> bool:
 def submit_alone(runner: Backend, call: Call, limits: Limits, group: str = "") -> Future[Transcript]:
     """Run a program that reports, in one sandbox."""
     token = os.urandom(16).hex()
-    source, modules = inside_call(call.program), inside_modules()
+    source, modules = inside_call(call.program), _modules(runner)
     stdin = marshal.dumps([token, *call.arguments], _MARSHAL)
 
     def conclude(report: Report) -> Transcript:
@@ -104,8 +104,8 @@ def submit_joined(
         _, messages = _split(cases[0].stdout, token)
         return Transcript(cases[1], messages, _ending(messages) or _silent_tester(cases[0]))
 
-    tester = _peer(tests, _tester_limits(limits, local.memory_budget_bytes), token)
-    return then(submit_pair(local, tester, _peer(solution, limits), group=group), conclude)
+    tester = _peer(runner, tests, _tester_limits(limits, local.memory_budget_bytes), token)
+    return then(submit_pair(local, tester, _peer(runner, solution, limits), group=group), conclude)
 
 
 def submit_questioned(
@@ -118,7 +118,9 @@ def submit_questioned(
     """Run the solution's program, and put questions to it from here. They return the ending."""
     from bubblet.runner.pairs import testing
 
-    future = testing.submit_questioned(local_runner(runner), _peer(call, limits), questions, group=group)
+    future = testing.submit_questioned(
+        local_runner(runner), _peer(runner, call, limits), questions, group=group
+    )
     return then(future, lambda ended: Transcript(ended[0], [], ended[1] or _GONE))
 
 
@@ -130,11 +132,16 @@ def local_runner(runner: Backend) -> Runner:
     return local
 
 
-def _peer(call: Call, limits: Limits, *first: str) -> Peer:
+def _peer(runner: Backend, call: Call, limits: Limits, *first: str) -> Peer:
     from bubblet.runner.pairs.testing import Peer
 
     stdin = marshal.dumps([*first, *call.arguments], _MARSHAL)
-    return Peer(inside_call(call.program), limits, stdin, inside_modules(), call.files)
+    return Peer(inside_call(call.program), limits, stdin, _modules(runner), call.files)
+
+
+def _modules(runner: Backend) -> dict[str, str]:
+    """Bytecode is long. It pays only where a fork server loads it once, and not as files for every case."""
+    return inside_modules(precompiled=is_local(runner) and local_runner(runner)._toolchain("python").warm)
 
 
 @functools.lru_cache(maxsize=16)

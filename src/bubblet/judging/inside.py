@@ -30,16 +30,17 @@ def inside_call(program: str) -> str:
 
 
 @functools.cache
-def inside_modules() -> dict[str, str]:
-    """What such a script needs: a text that loads each module, by its name there."""
-    texts = {}
-    for short in _MODULES.split():
-        name, code = _FLAT + short, SourceFileLoader(short, str(_path(short))).get_code(short)
-        bytecode = marshal.dumps(code and _flattened(code, f"<{name}>")).hex()
-        texts[name] = _LOADER.format(
-            bytecode=bytecode, magic=MAGIC_NUMBER, source=inside_source(short), name=name
-        )
-    return texts
+def inside_modules(*, precompiled: bool) -> dict[str, str]:
+    """The text of each module that such a script needs, by its name there."""
+    return {_FLAT + name: (_loader if precompiled else inside_source)(name) for name in _MODULES.split()}
+
+
+def _loader(name: str) -> str:
+    code = SourceFileLoader(name, str(_path(name))).get_code(name)
+    bytecode = marshal.dumps(code and _flattened(code, f"<{_FLAT}{name}>")).hex()
+    return _LOADER.format(
+        bytecode=bytecode, magic=MAGIC_NUMBER, source=inside_source(name), name=_FLAT + name
+    )
 
 
 def _path(name: str) -> Path:
