@@ -1,53 +1,95 @@
-"""What a compiler would otherwise work out again for every submission, kept between runs.
+"""What a toolchain would otherwise work out again for every submission, kept between runs.
 
-A cache is made in the sandbox from a source of ours, never from a submission. Only compilers see it, and they
-see it read-only. A compiler that finds it unusable goes on without it.
+A cache is made in the sandbox from a source of ours, never from a submission. It is only ever shown
+read-only. A compiler or a JVM that finds it unusable goes on without it.
 """
 
+import fcntl
+import glob
 import os
+import shutil
 from _blake2 import blake2b
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from bubblet.languages.toolchains import Toolchain
 
-_VERSION = 1
-
 
 class Recipe(NamedTuple):
-    """How to make and use one compiler's cache. In `use`, `{cache}` is its folder."""
+    """How to make and use one toolchain's cache. In options, `{cache}` is its folder."""
 
-    compiler: str
+    compiler: tuple[str, ...]  # the start of the compile command
     marker: bytes  # in a source that it would help
     source_name: str
     source: str
-    make: tuple[str, ...]  # options that have the compiler write it to out/cache
-    path: str  # its name in its folder
-    use: tuple[str, ...]
+    script: str  # has the compile command as its arguments, and fills the folder cache/
+    path: str  # a file that it must make
+    compile: tuple[str, ...]
+    run: Mapping[str, tuple[str, ...]] = {}  # options for the program that runs a case, by its name
+    shipped: str = ""  # a file in the toolchain's folder which shows that it needs no cache
+    submissions: int = 4  # after which it is worth making
 
 
-_RECIPES = (
-    Recipe(
-        "g++",
-        b"bits/stdc++.h",
-        "all.hpp",
-        "#include <bits/stdc++.h>\n",
-        make=(),
-        path="bits/stdc++.h.gch",
-        use=("-I{cache}",),
-    ),
-    Recipe(
-        "javac",
-        b"",
-        "Main.java",
-        """import java.util.*;
-        class Main { public static void main(String[] words) {
-            List<Integer> all = new ArrayList<>(); all.forEach(n -> System.out.println("n" + n)); } }""",
-        make=("-J-XX:ArchiveClassesAtExit=out/cache",),
-        path="javac.jsa",
-        use=("-J-XX:SharedArchiveFile={cache}/javac.jsa", "-J-Xshare:auto", "-J-Xlog:disable"),
-    ),
+_CPP = Recipe(
+    ("g++",),
+    b"bits/stdc++.h",
+    "all.hpp",
+    "#include <bits/stdc++.h>\n",
+    script='"$@"; mkdir cache/bits; mv out/main cache/bits/stdc++.h.gch',
+    path="bits/stdc++.h.gch",
+    compile=("-I{cache}",),
 )
+
+# Each archive holds only the JDK's own classes, so it suits any class path.
+_JAVA = Recipe(
+    ("javac",),
+    b"",
+    "Sample.java",
+    """import java.io.*; import java.math.*; import java.util.*; import java.util.stream.*;
+    class Sample { public static void main(String[] words) throws IOException {
+        Scanner scanner = new Scanner("1 2 3.5 four\\n");
+        List<Integer> all = new ArrayList<>(List.of(scanner.nextInt(), (int) scanner.nextLong()));
+        System.out.printf("%.2f %s %d%n", scanner.nextDouble(), scanner.next() + scanner.nextLine(), 5);
+        new StreamTokenizer(new BufferedReader(new InputStreamReader(System.in))).nextToken();
+        all.sort(Comparator.comparingInt(n -> -n));
+        Map<String, Integer> counts = new TreeMap<>();
+        all.forEach(n -> counts.merge("n" + n, 1, Integer::sum));
+        try (PrintWriter out = new PrintWriter(System.out)) {
+            out.println(Arrays.stream("1 2".split("\\\\s+")).mapToInt(Integer::parseInt).sum() + " " + counts);
+            out.println(all.stream().map(String::valueOf).sorted().collect(Collectors.joining(" ")));
+            out.println(new PriorityQueue<>(new LinkedList<>(all)).poll() + new StringTokenizer("a").nextToken());
+            out.println(new BigDecimal(BigInteger.TEN.pow(30)));
+        } } }""",
+    script="""quiet="-Xmx256m -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Xlog:cds*=off"; set -f
+        "$@" -J-Xshare:off -J-XX:DumpLoadedClassList=javac.all
+        java $quiet -Xshare:off -XX:DumpLoadedClassList=java.all -cp out Sample
+        for each in javac java; do
+            sed -e /Sample/d -e 's/ id: .*//' $each.all >$each.list
+            java $quiet -XX:+UseG1GC -Xshare:dump -XX:ExtraSharedClassListFile=$each.list \\
+                -XX:SharedArchiveFile=cache/$each.jsa
+        done""",
+    path="java.jsa",
+    compile=("-J-XX:SharedArchiveFile={cache}/javac.jsa", "-J-Xshare:auto", "-J-Xlog:cds*=off"),
+    run={"java": ("-XX:SharedArchiveFile={cache}/java.jsa", "-Xshare:auto", "-Xlog:cds*=off")},
+)
+
+# The whole library would take minutes. Go compiles any other package for each submission that imports it.
+_GO = Recipe(
+    ("go", "build"),
+    b"",
+    "packages",
+    """bufio bytes cmp container/heap container/list container/ring crypto/md5 crypto/sha256 encoding/json fmt
+    io/ioutil log maps math/big math/cmplx math/rand regexp slices sort strings testing""",
+    script="""found=$("$1" list -e -deps -f '{{if .GoFiles}}{{.ImportPath}}{{end}}' $(cat packages))
+        "$1" install -pkgdir "$PWD/cache" $found""",
+    path="fmt.a",
+    compile=("-pkgdir={cache}",),
+    shipped="pkg/*/fmt.a",
+    submissions=2,  # each compiles much of the same library for itself
+)
+
+_RECIPES = (_CPP, _JAVA, _GO)
 
 
 class Cache(NamedTuple):
@@ -61,47 +103,77 @@ class Cache(NamedTuple):
     def is_made(self) -> bool:
         return os.path.exists(f"{self.folder}/{self.recipe.path}")
 
+    @property
+    def is_needed(self) -> bool:
+        home = os.path.dirname(os.path.dirname(os.path.realpath(self._compiler)))
+        return not (self.recipe.shipped and glob.glob(self.recipe.shipped, root_dir=home))
+
+    @property
+    def _compiler(self) -> str:
+        return self.toolchain.programs[self.recipe.compiler[0]]
+
     def making(self) -> Toolchain:
-        """The toolchain as it compiles the recipe's source into out/cache."""
-        first, *rest = (
-            "out/cache" if word == "out/main" else word for word in self.toolchain.language.compile
-        )
-        language = replace(self.toolchain.language, compile=(first, *self.recipe.make, *rest))
-        return self.toolchain._replace(language=replace(language, source=self.recipe.source_name))
+        """The toolchain as it turns the recipe's source into the folder cache/."""
+        language, script = self.toolchain.language, f"mkdir cache; {self.recipe.script}"
+        command = ("/bin/sh", "-ec", script, "sh", self._compiler, *language.compile[1:])
+        language = replace(language, compile=command, source=self.recipe.source_name)
+        return self.toolchain._replace(language=language)
 
     def using(self) -> Toolchain:
-        """The toolchain as it compiles a submission with the cache."""
-        language, runtime = self.toolchain.language, self.toolchain.runtime
-        options = (word.replace("{cache}", self.folder) for word in self.recipe.use)
+        """The toolchain as it works with the cache."""
+
+        def given(command: tuple[str, ...], place: int, options: tuple[str, ...]) -> tuple[str, ...]:
+            return (*command[:place], *(o.replace("{cache}", self.folder) for o in options), *command[place:])
+
+        language, runtime, recipe = self.toolchain.language, self.toolchain.runtime, self.recipe
+        compile = given(language.compile, len(recipe.compiler), recipe.compile)
+        run = given(language.run, 1, recipe.run.get(language.run[0], ()))
+        reason = "a cache of the JDK's own classes" if recipe.run else "a cache, for the compiler alone"
         return self.toolchain._replace(
-            language=replace(language, compile=(language.compile[0], *options, *language.compile[1:])),
-            runtime=replace(runtime, paths={**runtime.paths, self.folder: "a cache, for the compiler alone"}),
+            language=replace(language, compile=compile, run=run),
+            runtime=replace(runtime, paths={**runtime.paths, self.folder: reason}),
         )
 
-    def store(self, content: bytes) -> None:
-        """The file gets its name only once it is whole, so a kill or a second runner spoils nothing."""
-        path = f"{self.folder}/{self.recipe.path}"
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(partial := f"{path}.{os.urandom(8).hex()}", "xb") as file:
+    def store(self, files: Mapping[str, bytes]) -> None:
+        """The folder gets its name only once it is whole, so a kill spoils nothing.
+
+        Raises BlockingIOError if another runner is storing it.
+        """
+        os.makedirs(os.path.dirname(self.folder), exist_ok=True)
+        with open(f"{self.folder}.lock", "wb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if self.is_made:
+                return
+            for remains in (partial := f"{self.folder}.partial", self.folder):
+                shutil.rmtree(remains, ignore_errors=True)
             try:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-                for each in {partial, os.path.dirname(path), self.folder}:  # compilers have other uids
-                    os.chmod(each, 0o755)
-                os.link(partial, path)
+                _write_for_all(partial, files)
+                os.rename(partial, self.folder)
             finally:
-                os.unlink(partial)
+                shutil.rmtree(partial, ignore_errors=True)
+
+
+def _write_for_all(folder: str, files: Mapping[str, bytes]) -> None:
+    """Sandboxes have other uids, so the files are readable by everyone whatever our umask."""
+    for name, content in files.items():
+        os.makedirs(os.path.dirname(path := f"{folder}/{name}"), exist_ok=True)
+        with open(path, "xb") as file:
+            file.write(content)
+            file.flush()
+            os.fchmod(file.fileno(), 0o644)
+            os.fsync(file.fileno())
+    for inner, _, _ in os.walk(folder):
+        os.chmod(inner, 0o755)
 
 
 def cache_of(toolchain: Toolchain) -> Cache | None:
-    """Its cache, if its compiler has one. The folder changes with the compiler, its options and headers."""
+    """Its cache, if it can have one. The folder changes with the programs, their options and the headers."""
     command = toolchain.language.compile
-    recipe = next((each for each in _RECIPES if command[:1] == (each.compiler,)), None)
+    recipe = next((each for each in _RECIPES if command[: len(each.compiler)] == each.compiler), None)
     if recipe is None:
         return None
-    paths = (os.path.realpath(toolchain.programs[recipe.compiler]), "/usr/include")
+    paths = (*map(os.path.realpath, toolchain.programs.values()), "/usr/include")
     stamps = [(path, os.stat(path).st_ctime_ns) for path in paths if os.path.exists(path)]
-    key = blake2b(ascii((_VERSION, recipe, command, stamps)).encode(), digest_size=12).hexdigest()
+    key = blake2b(ascii((recipe, command, toolchain.language.environment, stamps)).encode(), digest_size=12)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Cache(recipe, toolchain, os.path.abspath(f"{home}/bubblet/compilers/{key}"))
+    return Cache(recipe, toolchain, os.path.abspath(f"{home}/bubblet/compilers/{key.hexdigest()}"))

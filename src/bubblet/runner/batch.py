@@ -66,7 +66,7 @@ class Batch:
 
     def _case_steps(self) -> list[Step]:
         job = programs.case_job(
-            self._toolchain,
+            self._caches.for_cases(self._toolchain),
             self.program,
             self._limits,
             cold=self._submission.cold,

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from bubblet.engine.supervise.watch import Watch
 from bubblet.languages import programs
@@ -13,7 +14,7 @@ from bubblet.model.errors import BubbletError
 from bubblet.runner.scheduler import Work
 from bubblet.runner.slots import Slot
 
-_WORTH_MAKING = 4  # submissions. Making a cache costs about as much as compiling three
+_MAKING_SECONDS = 120
 
 
 class Caches:
@@ -31,10 +32,18 @@ class Caches:
         name = toolchain.language.name
         with self._lock:
             if name not in self._caches:
-                self._caches[name] = cache_of(toolchain)
+                cache = cache_of(toolchain)
+                self._caches[name] = cache if cache and cache.is_needed else None
             if name not in self._using and (cache := self._caches[name]) and cache.is_made:
                 self._using[name] = cache.using()
         return self._using.get(name, toolchain)
+
+    def for_cases(self, toolchain: Toolchain) -> Toolchain:
+        """What to run cases with. They see no cache that only the compiler needs."""
+        if not toolchain.language.compile:
+            return toolchain
+        chosen = self.in_use(toolchain)
+        return toolchain if chosen.language.run == toolchain.language.run else chosen
 
     def compiler(self, toolchain: Toolchain, source: bytes) -> Toolchain:
         """What to compile this source with. It is asked as the compiling begins."""
@@ -44,7 +53,7 @@ class Caches:
             return toolchain
         with self._lock:
             self._asked[name] += 1
-            if chosen is toolchain and self._asked[name] == _WORTH_MAKING:
+            if chosen is toolchain and self._asked[name] == cache.recipe.submissions:
                 work: Work = Work([lambda slot: self._make(cache, slot, work)], lambda: None, awaited=False)
                 with suppress(BubbletError):  # the runner is closing
                     self._queue(work)
@@ -54,14 +63,16 @@ class Caches:
         toolchain = cache.making()
         program = programs.prepare(toolchain, cache.recipe.source)
         job = programs.compile_job(toolchain, program, self._memory_budget_bytes)
+        room = 2 * job.limits.disk_bytes  # Go keeps three copies as it works
+        job = job._replace(limits=replace(job.limits, cpu_seconds=_MAKING_SECONDS, disk_bytes=room))
 
         def attempt(watch: Watch) -> None:
             process = slot.box().start(job, watch)
             watch.run(lambda: process.kill() if work.cancelled else None)
             end = process.end()
-            made, _ = process.collect(["out/cache"], job.limits.disk_bytes)
-            if made and not (end.code or end.limits_hit):
+            made, fitted = process.collect(["cache/"], room)
+            if f"cache/{cache.recipe.path}" in made and fitted and not (end.code or end.limits_hit):
                 with suppress(OSError):  # no home, no room, or another runner was first
-                    cache.store(made["out/cache"])
+                    cache.store({path.removeprefix("cache/"): content for path, content in made.items()})
 
         slot.run(job.limits.memory_bytes, attempt)
