@@ -22,13 +22,13 @@ class Kind(NamedTuple):
 
 # Compiling and starting a virtual machine cost far more than a case, so those are the rare ones.
 ROUND = (
-    Kind("python", 450, 50),
+    Kind("python", 460, 25),
     Kind("numpy", 30, 20, heading="import numpy\n"),
     Kind("pandas", 2, 20, heading="import pandas\n"),
     Kind("tests", 270, 1),
     Kind("sandbox", 10, 10),
-    Kind("c", 110, 200, "c"),
-    Kind("cpp", 10, 400, "cpp", "#include <bits/stdc++.h>\n"),
+    Kind("c", 100, 400, "c"),
+    Kind("cpp", 10, 500, "cpp", "#include <bits/stdc++.h>\n"),
     *(Kind(name, 30, 20, name) for name in ("bash", "perl", "lua")),
     *(Kind(name, 3, 100, name) for name in ("go", "rust")),
     *(Kind(name, 4, 4, name) for name in ("java", "javascript", "ruby")),

@@ -14,6 +14,7 @@ from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from benchmarks.serving import BRIEFLY_AUDITED, BUBBLET
@@ -21,7 +22,7 @@ from benchmarks.soak import mix
 from benchmarks.soak.holdings import SLACK, growth, holdings
 from benchmarks.soak.service import PATIENCE_SECONDS, Audited, Service
 from bubblet import BubbletError, Client, Report
-from bubblet.audit import Status, audit
+from bubblet.audit import Status
 from bubblet.audit.examiner import examiner
 from bubblet.audit.probes import PROBES
 from bubblet.audit.walls import runner_walls
@@ -49,6 +50,11 @@ class Tally:
             self.submissions[kind.name] += 1
         if mistake:
             self.fault(f"{kind.name} submission {number}: {mistake}")
+
+    def probed(self, probe, result, when):
+        self.note(f"probes in {when}: {result.status.value}")
+        if result.status not in (Status.HELD, Status.LEFT_OUT):
+            self.fault(f"{probe.item}/{probe.name} {result.status}: {result.evidence}")
 
     def note(self, event, count=1):
         with self._lock:
@@ -114,15 +120,14 @@ class Trouble:
 
     def probe(self):
         probe = next(self._probes)
-        result = self._examining.check(probe)
-        for _ in range(_TRIES - 1):
-            if result.status == Status.INCONCLUSIVE:
-                self._tally.note("probes played again")
-                with self._traffic:
-                    result = self._examining.check(probe)
-        self._tally.note(f"probes {result.status.value.replace('_', ' ')}")
-        if result.status not in (Status.HELD, Status.LEFT_OUT):
-            self._tally.fault(f"{probe.item}/{probe.name} {result.status}: {result.evidence}")
+
+        def play_alone():
+            with self._traffic:
+                return self._examining.check(probe)
+
+        self._tally.probed(
+            probe, _settled(self._examining.check(probe), play_alone, self._tally), "the traffic"
+        )
 
     def kill_fork_servers(self):
         self._traffic.kills += 1
@@ -206,13 +211,16 @@ def _soak(service, tally, cases, stages, final_audit):
 
 
 def _audit(probing, only, tally):
-    for _ in range(_TRIES):
-        items = audit(probing, only=only).items
-        print("the audit afterwards:", ", ".join(f"{item.id} {item.status}" for item in items), flush=True)
-        only = [item.id for item in items if item.status != Status.HELD]
-        if not only or any(item.status == Status.BREACHED for item in items):
-            break
-    if only:
-        tally.fault(
-            f"the audit did not hold: {[p for item in items for p in item.probes if p.status != 'held']}"
-        )
+    """Every probe, warm and cold, through the service that has lived so long."""
+    probes = [probe for probe in PROBES if not only or f"{probe.item}/{probe.name}" in only]
+    with examiner(runner_walls(probing)) as examining:
+        for probe, result in zip(probes, examining.check_all(probes), strict=True):
+            tally.probed(probe, _settled(result, partial(examining.check, probe), tally), "the last audit")
+
+
+def _settled(result, play_again, tally):
+    for _ in range(_TRIES - 1):
+        if result.status == Status.INCONCLUSIVE:
+            tally.note("probes showed nothing, and were played again")
+            result = play_again()
+    return result

@@ -36,7 +36,9 @@ _CPP = Recipe(
     b"bits/stdc++.h",
     "all.hpp",
     "#include <bits/stdc++.h>\n",
-    script='"$@"; mkdir cache/bits; mv out/main cache/bits/stdc++.h.gch',
+    # Where it cannot use the compiled header, as at a second #include, g++ reads the one beside it.
+    script=""""$@"; mkdir cache/bits; mv out/main cache/bits/stdc++.h.gch
+        echo '#include_next <bits/stdc++.h>' >cache/bits/stdc++.h""",
     path="bits/stdc++.h.gch",
     compile=("-I{cache}",),
 )
@@ -56,9 +58,10 @@ _JAVA = Recipe(
         Map<String, Integer> counts = new TreeMap<>();
         all.forEach(n -> counts.merge("n" + n, 1, Integer::sum));
         try (PrintWriter out = new PrintWriter(System.out)) {
-            out.println(Arrays.stream("1 2".split("\\\\s+")).mapToInt(Integer::parseInt).sum() + " " + counts);
+            out.println(Arrays.stream("1 2".split("\\\\s+")).mapToInt(Integer::parseInt).sum());
             out.println(all.stream().map(String::valueOf).sorted().collect(Collectors.joining(" ")));
-            out.println(new PriorityQueue<>(new LinkedList<>(all)).poll() + new StringTokenizer("a").nextToken());
+            out.println(new PriorityQueue<>(new LinkedList<>(all)).poll() + " " + counts);
+            out.println(new StringTokenizer("a b").nextToken());
             out.println(new BigDecimal(BigInteger.TEN.pow(30)));
         } } }""",
     script="""quiet="-Xmx256m -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Xlog:cds*=off"; set -f
