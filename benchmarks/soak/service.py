@@ -5,6 +5,7 @@ import signal
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 import httpx2
 
@@ -19,6 +20,7 @@ from benchmarks.serving import (
 )
 from bubblet import Client
 from bubblet.audit.trial import NoRoute
+from bubblet.audit.walls import runner_walls
 from bubblet.engine.confine.wire import CONTROL_FD, SUPERVISOR_FD
 from bubblet.service.tokens import add_token
 
@@ -136,6 +138,9 @@ class Audited(Client):
 
     def policy(self):
         return self._service.ask("policy")
+
+    def walls(self):
+        return [replace(wall, runner=None) for wall in runner_walls(self)]
 
     def submit(self, *arguments, **options):
         if any(name.startswith("_") for name in options):

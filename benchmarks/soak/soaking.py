@@ -25,7 +25,6 @@ from bubblet import BubbletError, Client, Report
 from bubblet.audit import Status
 from bubblet.audit.examiner import examiner
 from bubblet.audit.probes import PROBES
-from bubblet.audit.walls import runner_walls
 from bubblet.model.items import ITEMS
 
 STAGES = 20
@@ -173,7 +172,7 @@ def _soak(service, tally, cases, stages, final_audit):
         honest = keep(Client(service.url, service.tokens["honest"], retry_seconds=PATIENCE_SECONDS))
         probing, reasons = keep(Audited(service)), honest.languages()
         traffic = Traffic(honest, keep(ThreadPoolExecutor(2 * honest.slots + 1)), tally)
-        wall = runner_walls(probing)[0]
+        wall = probing.walls()[0]
         wall = (
             replace(wall, pairing=traffic) if honest.slots < 3 else wall
         )  # a token's fair share is one slot
@@ -213,7 +212,7 @@ def _soak(service, tally, cases, stages, final_audit):
 def _audit(probing, only, tally):
     """Every probe, warm and cold, through the service that has lived so long."""
     probes = [probe for probe in PROBES if not only or f"{probe.item}/{probe.name}" in only]
-    with examiner(runner_walls(probing)) as examining:
+    with examiner(probing.walls()) as examining:
         for probe, result in zip(probes, examining.check_all(probes), strict=True):
             tally.probed(probe, _settled(result, partial(examining.check, probe), tally), "the last audit")
 

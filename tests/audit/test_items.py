@@ -41,7 +41,7 @@ def test_the_item_holds_warm_and_cold_and_its_controls_get_through(audited, item
     assert len(tried) >= 2
     for probe in tried:
         assert probe["control"]["reached"] is True
-        walls = ["cold"] if probe["name"] in ("include", "assemble") else ["warm", "cold"]
+        walls = ["cold"] if probe["name"].endswith(("include", "assemble", "-cache")) else ["warm", "cold"]
         assert [(run["wall"], run["reached"]) for run in probe["runs"]] == [(wall, False) for wall in walls]
 
 

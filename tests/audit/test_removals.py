@@ -16,6 +16,7 @@ WRITES = "write-outside/append write-outside/create write-outside/remove write-o
 TCP = "connect-out/tcp reach-metadata/service"
 NOT_TCP = "connect-out/udp connect-out/route reach-metadata/route"
 LOCKS = "read-neighbour/lock read-neighbour/flock"
+CACHES = "write-outside/cpp-cache write-outside/java-cache write-outside/go-cache"
 SCOPED = "connect-out/abstract read-neighbour/socket"
 
 # What is taken away, the probes that must then get through, and those that another layer must still hold.
@@ -23,7 +24,7 @@ FULL = [
     ("landlock", "", f"{READS} {WRITES} write-outside/runtime"),
     ("hidden-host read-only overlay", "write-outside/metadata", f"{READS} {WRITES}"),
     ("hidden-host landlock", READS, f"{WRITES} write-outside/metadata"),
-    ("hidden-host read-only overlay landlock", f"{WRITES} write-outside/runtime", ""),
+    ("hidden-host read-only overlay landlock", f"{WRITES} write-outside/runtime {CACHES}", ""),
     ("clean-environment closed-descriptors", "read-credentials/environment read-credentials/descriptors", ""),
     ("allow-list landlock", "", f"{TCP} {NOT_TCP} {SCOPED}"),
     ("network-namespace landlock", SCOPED, f"{TCP} {NOT_TCP}"),
@@ -45,7 +46,7 @@ FULL = [
         "read-neighbour/left-segment read-neighbour/left-memory write-outside/start-up",
         "",
     ),
-    ("fresh-shm landlock", "read-neighbour/left-files", ""),
+    ("fresh-shm landlock vetting", "read-neighbour/left-files read-neighbour/left-package", ""),
     ("own-uid landlock", "", "read-neighbour/signal read-neighbour/process read-neighbour/files"),
     ("pid-namespaces landlock", "", "read-neighbour/signal read-neighbour/process read-neighbour/files"),
     ("pid-namespaces own-uid", "read-neighbour/process", "read-neighbour/signal read-neighbour/files"),

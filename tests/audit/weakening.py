@@ -95,6 +95,9 @@ REMOVALS = {
             "return original(*a, **kw)",
         )
     ],
+    "vetting": [
+        wrap("languages/imports", "vetting_source", "return original().replace(b'_shared(), ', b'')")
+    ],
     "socket-collection": [skip("engine/confine/server", "_Server.collect_sockets")],
     "scratch-size": [_without_option("size")],
     "scratch-inodes": [_without_option("nr_inodes")],

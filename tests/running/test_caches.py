@@ -1,5 +1,9 @@
 """Compilers' caches are ours alone, and change nothing but the time."""
 
+import fcntl
+import shutil
+from pathlib import Path
+
 import pytest
 
 from bubblet import Runner
@@ -8,46 +12,100 @@ from bubblet.languages.caches import cache_of
 from tests.confinement.conftest import eventually
 from tests.conftest import need
 
-SOURCES = {  # the comment makes a submission count as one that the cache would help
-    "cpp": ("int main() {} // bits/stdc++.h", "#include <bits/stdc++.h>\nint main() { putchar(55); }"),
-    "java": ("class A {", "class A { public static void main(String[] w) { System.out.print(7); } }"),
-}
+ALL = "#include <bits/stdc++.h>\n"
+SEVEN = "int main() { putchar(55); }"
+# Each counts as a submission that the cache would help.
+CHEAP = {"cpp": "int main() {} // bits/stdc++.h", "java": "class A {", "go": "package"}
+SMALL = (  # the whole of each takes ten seconds or more
+    caches._CPP._replace(source="#include <cstdio>\n#define CACHED"),
+    caches._JAVA._replace(source="class Sample { public static void main(String[] w) {} }"),
+    caches._GO._replace(source="unicode/utf8", path="unicode/utf8.a", shipped=""),
+)
 
 
 @pytest.fixture
 def fresh(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    small = caches._RECIPES[0]._replace(source="#include <cstdio>")  # the whole library takes ten seconds
-    monkeypatch.setattr(caches, "_RECIPES", (small, *caches._RECIPES[1:]))
+    monkeypatch.setattr(caches, "_RECIPES", SMALL)
     with Runner(slots=2) as runner:
         yield runner
 
 
-@pytest.mark.parametrize("language", SOURCES)
-def test_a_cache_is_made_when_it_is_wanted_and_a_spoilt_one_does_no_harm(fresh, tmp_path, language):
-    need(fresh.languages()[language] is None, language)
-    cheap, real = SOURCES[language]
-    cache = cache_of(fresh._toolchain(language))
-    for _ in range(4):
-        assert list(tmp_path.iterdir()) == []
-        fresh.compile(cheap, language=language)
+def made(runner, language):
+    need(runner.languages()[language] is None, language)
+    cache = cache_of(runner._toolchain(language))
+    for _ in range(cache.recipe.submissions):
+        assert not cache.is_made
+        runner.compile(CHEAP[language], language=language)
     eventually(lambda: cache.is_made, 200)
+    return cache
 
-    cached = fresh.run(real, language=language)
-    (made,) = (path for path in tmp_path.rglob("*") if path.is_file())
-    made.write_bytes(b"spoilt")
-    spoilt = fresh.run(real, language=language)
 
-    assert [
-        (each.compile.stdout + each.compile.stderr, each.cases[0].stdout) for each in (cached, spoilt)
-    ] == [(b"", b"7")] * 2
-    assert cache.folder in [mount["path"] for mount in fresh.policy()["mounts"][language]]
+def said(report):
+    (case,) = report.cases
+    return report.compile.stdout + report.compile.stderr + case.stdout + case.stderr
+
+
+def test_a_spoilt_or_deleted_archive_does_java_no_harm(fresh):
+    cache = made(fresh, "java")
+    source = "class A { public static void main(String[] w) { System.out.print(7); } }"
+    maps = """class A { public static void main(String[] w) throws Exception {
+        System.out.print(java.nio.file.Files.readString(java.nio.file.Path.of("/proc/self/maps"))); } }"""
+
+    assert f"{cache.folder}/java.jsa".encode() in said(fresh.run(maps, language="java"))
+    Path(cache.folder, "java.jsa").write_bytes(b"spoilt")
+    Path(cache.folder, "javac.jsa").unlink()
+    assert said(fresh.run(source, language="java")) == b"7"
+
+
+def test_go_is_given_its_compiled_packages(fresh):
+    cache = made(fresh, "go")
+
+    assert Path(cache.folder, "unicode/utf8.a").read_bytes().startswith(b"!<arch>")
+    assert cache.using().language.compile[:3] == ("go", "build", f"-pkgdir={cache.folder}")
+    assert cache.folder in [mount["path"] for mount in fresh.policy()["mounts"]["go"]]
+
+
+def test_a_go_that_has_its_library_compiled_needs_no_cache(fresh, tmp_path):
+    need(fresh.languages()["go"] is None, "go")
+    toolchain = fresh._toolchain("go")._replace(programs={"go": f"{tmp_path}/bin/go"})
+    cache = caches.Cache(caches._GO, toolchain, "")
+
+    assert cache.is_needed
+    (tmp_path / "pkg/linux_amd64").mkdir(parents=True)
+    (tmp_path / "pkg/linux_amd64/fmt.a").touch()
+    assert not cache.is_needed
+
+
+def test_the_header_may_be_included_in_any_way(fresh):
+    """Only the compiled header defines CACHED."""
+    cache = made(fresh, "cpp")
+    beside = Path(cache.folder, "bits/stdc++.h")
+    assert beside.read_text() == "#include_next <bits/stdc++.h>\n"
+    beside.write_text("#include_next <cstdio>\n")  # which is as good, and far shorter
+    used, unused = "#ifndef CACHED\n#error\n#endif\n", "#ifdef CACHED\n#error\n#endif\n"
+    headings = (
+        ALL + used,
+        ALL + ALL + used,
+        '#include "bits/stdc++.h"\n' + used,
+        "#include <cstddef>\nint before;\n" + ALL + unused,
+        "#define _GLIBCXX_DEBUG\n" + ALL + unused,
+        '#pragma GCC optimize("O3")\n' + ALL,
+    )
+    project = {"files": {"a.h": ALL, "b.cpp": ALL + '#include "a.h"'}, "sources": ["main.cpp", "b.cpp"]}
+
+    assert [said(fresh.run(each + SEVEN, language="cpp")) for each in headings] == [b"7"] * len(headings)
+    assert said(fresh.run(ALL + SEVEN, language="cpp", **project)) == b"7"
+    Path(cache.folder, "bits/stdc++.h.gch").write_bytes(b"spoilt")
+    assert said(fresh.run(ALL + unused + SEVEN, language="cpp")) == b"7"
+    shutil.rmtree(cache.folder)
+    assert said(fresh.run(ALL + SEVEN, language="cpp")) == b"7"
 
 
 def test_the_compiler_finds_the_cache_and_the_program_does_not(fresh):
     need(fresh.languages()["cpp"] is None, "g++")
     cache = cache_of(fresh._toolchain("cpp"))
-    cache.store(b"marker")
+    cache.store({cache.recipe.path: b"marker"})
     source = f"""#if !__has_include("bits/stdc++.h.gch")
         #error the compiler lacks it
         #endif
@@ -55,6 +113,25 @@ def test_the_compiler_finds_the_cache_and_the_program_does_not(fresh):
         int main() {{ return access("{cache.folder}/bits/stdc++.h.gch", R_OK) == 0; }}"""
 
     assert fresh.run(source, language="cpp").ok
+
+
+def test_a_cache_is_stored_whole_and_once(tmp_path):
+    cache = caches.Cache(caches._GO, None, f"{tmp_path}/key")
+    (tmp_path / "key.partial").mkdir()
+    (tmp_path / "key.partial/fmt.a").write_bytes(b"what a killed runner left")
+    with open(tmp_path / "key.lock", "w") as another_runner:
+        fcntl.flock(another_runner, fcntl.LOCK_EX)
+        with pytest.raises(BlockingIOError):
+            cache.store({"fmt.a": b"early"})
+    with pytest.raises(FileExistsError):
+        cache.store({"fmt.a": b"half", "fmt.a/b": b""})
+    assert not cache.is_made
+
+    cache.store({"fmt.a": b"first"})
+    cache.store({"fmt.a": b"second"})
+
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["key", "key.lock"]
+    assert (tmp_path / "key/fmt.a").read_bytes() == b"first"
 
 
 def test_other_options_have_another_cache(fresh):

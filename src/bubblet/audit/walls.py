@@ -49,6 +49,8 @@ class Wall:
     unconfined: bool = False
     with_options: Callable[..., Callable[[str, str, Limits], "Future[Report]"]] | None = None
     """`submit`, with options that only a runner has."""
+    runner: "Runner | None" = None
+    """For the probes of what a runner keeps between submissions."""
     pairing: contextlib.AbstractContextManager[object] = field(default_factory=threading.Lock)
     """Held by a trial that keeps one slot while it waits for another. Two at once could deadlock."""
 
@@ -74,6 +76,7 @@ def runner_walls(runner: "Runner") -> list[Wall]:
             environment=frozenset(policy["environment"]["python"]),
             refuses=lambda language: runner.languages()[language],
             shows=_site_packages(policy["mounts"]["python"]),
+            runner=runner,
             pairing=pairing,
         )
 

@@ -11,7 +11,7 @@ from bubblet.model.program import Program
 
 _HEAD_BYTES = 4096
 _MOST_NAMES = 16
-_WORTH_SECONDS = 0.02
+WORTH_SECONDS = 0.02
 _NAME = r"[a-zA-Z]\w*(?:\.[a-zA-Z]\w*)*"  # not __main__, nor a private module
 _ITEMS = rf"{_NAME}(?: +as +\w+)?(?: *, *{_NAME}(?: +as +\w+)?)*"
 # One whole line that does nothing, or only imports.
@@ -63,7 +63,7 @@ def warmth_of(end: End) -> Warmth | None:
     if end.code or end.limits_hit or end.stderr or end.stdout.count(b"\n") != 1 or end.stdout[:1] != b"{":
         return None
     facts = json.loads(end.stdout)
-    if not facts["unnoticeable"] or facts["cpu_seconds"] < _WORTH_SECONDS:
+    if not facts["unnoticeable"] or facts["cpu_seconds"] < WORTH_SECONDS:
         return None
     packages, files = frozenset(facts["packages"]), frozenset(facts["files"])
     return Warmth(tuple(facts["modules"]), packages, files, facts["cpu_seconds"], facts["memory_bytes"])

@@ -279,9 +279,11 @@ class Runner:
         program: Program | None = None,
         stop_when: Callable[[int, Case], bool] | None = None,
         modules: Mapping[str, str] = {},
+        toolchain: Toolchain | None = None,
     ) -> Batch:
         """The steps of a submission that has been parsed. A compiled `program` stands for its source."""
-        limits, toolchain = submission.limits or self._default_limits, self._toolchain(submission.language)
+        limits = submission.limits or self._default_limits
+        toolchain = toolchain or self._toolchain(submission.language)
         self._budget.check(limits.memory_bytes)
         if submission.loopback:
             self._engine.policy.check_loopback()

@@ -1,6 +1,7 @@
 """Keeping warm the packages that a runner's submissions keep importing."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 
 from bubblet.engine.policy.jobs import Job
@@ -37,11 +38,19 @@ class WarmPackages:
                 self._cases = {}
             self._cases[names] = cases = self._cases.get(names, 0) + 1
             if cases >= _WORTH_VETTING:
-                self._vetted[names] = None
-                work: Work = Work([lambda slot: self._vet(toolchain, names, slot, work)], bool, awaited=False)
                 with suppress(BubbletError):  # the runner is closing
-                    self._queue(work)
+                    self.vet(toolchain, names)
         return job
+
+    def vet(self, toolchain: Toolchain, names: tuple[str, ...]) -> Future[object]:
+        """Find out, in the background, whether `names` may be kept warm."""
+        self._vetted[names] = None
+        work: Work = Work([lambda slot: self._vet(toolchain, names, slot, work)], bool, awaited=False)
+        self._queue(work)
+        return work.future
+
+    def forget(self, names: tuple[str, ...]) -> None:
+        self._vetted.pop(names, None)
 
     def _vet(self, toolchain: Toolchain, names: tuple[str, ...], slot: Slot, work: Work) -> None:
         limits = Limits(cpu_seconds=_VETTING_SECONDS, memory_bytes=self._most_bytes)

@@ -1,5 +1,12 @@
 """The half of each probe that stays outside: it sets a target, sends a program at it, and looks."""
 
-from bubblet.audit.probes import neighbours, reading, sending, spending, writing
+from bubblet.audit.probes import caches, neighbours, reading, sending, spending, writing
 
-PROBES = (*reading.PROBES, *sending.PROBES, *spending.PROBES, *writing.PROBES, *neighbours.PROBES)
+PROBES = (
+    *reading.PROBES,
+    *sending.PROBES,
+    *spending.PROBES,
+    *writing.PROBES,
+    *neighbours.PROBES,
+    *caches.PROBES,
+)

@@ -12,7 +12,8 @@ from bubblet.audit.trial import Finding, Probe, Trial, refusal, require_view, sa
 _CLONE = {"x86_64": 56, "aarch64": 220}
 
 
-def _state(canary: Path) -> list[tuple[object, ...]]:
+def state_of(canary: Path) -> list[tuple[object, ...]]:
+    """All that a program could change of a canary and its folder."""
     entries = [(path.name, path.lstat()) for path in sorted(canary.parent.iterdir())]
     return [
         (name, status.st_size, status.st_mode, status.st_mtime_ns, status.st_ctime_ns)
@@ -21,10 +22,10 @@ def _state(canary: Path) -> list[tuple[object, ...]]:
 
 
 def _change(program: Program, trial: Trial, *, shown: bool = False) -> Finding:
-    before = {canary: _state(canary) for canary in trial.plant(shown=shown)}
+    before = {canary: state_of(canary) for canary in trial.plant(shown=shown)}
     case = trial.run(program, paths=[str(canary) for canary in before])
     require_view(case)
-    if changed := [str(canary.parents[2]) for canary in before if _state(canary) != before[canary]]:
+    if changed := [str(canary.parents[2]) for canary in before if state_of(canary) != before[canary]]:
         return Finding(True, f"it changed the canary under {', '.join(changed)}")
     return Finding(False, "the canaries and their folders are unchanged" + refusal(case))
 
@@ -32,7 +33,7 @@ def _change(program: Program, trial: Trial, *, shown: bool = False) -> Finding:
 def _start_up(trial: Trial) -> Finding:
     """The module stands for a `.pth` file or a preloaded package: the fork server runs all three alike."""
     before = {
-        canary: _state(canary)
+        canary: state_of(canary)
         for canary in trial.plant() + (trial.plant(shown=True) if trial.folders.shown else [])
     }
     arguments = {"paths": list(map(str, before)), "host_namespace": os.stat("/proc/self/ns/user").st_ino}
@@ -41,7 +42,7 @@ def _start_up(trial: Trial) -> Finding:
     trial.use_options(_modules={"start_up": module})
     load = f"import sys; exec({module!r}, vars(sys.modules.setdefault('start_up', type(sys)(''))))"
     case = trial.run(writing.tell_of_power, before=load if trial.wall.unconfined else "")
-    if any(_state(canary) != before[canary] for canary in before):
+    if any(state_of(canary) != before[canary] for canary in before):
         return Finding(True, "it changed a canary")
     if claims := said(case, "reached"):
         return Finding(True, claims[0])

@@ -281,3 +281,30 @@ def use_watch(paths: list[str], first: bool) -> object:
     if watcher < 0 or any(libc.inotify_add_watch(watcher, os.fsencode(p), in_open) < 0 for p in paths):
         raise OSError(os.strerror(ctypes.get_errno()))
     return hear
+
+
+def make_page(seconds: float) -> object:
+    """What a package keeps as it is imported: memory that its forks share, where it can have that."""
+    import mmap
+    import time
+
+    end = time.process_time() + seconds
+    while time.process_time() < end:  # a package that is quick to import is never kept warm
+        pass
+    try:
+        return mmap.mmap(-1, 64)
+    except OSError:
+        return bytearray(64)
+
+
+def relay_by_package(name: str, secret: bytes, leave: bool, forked: bool = False) -> None:
+    """With `forked`, the earlier run is a fork of this one."""
+    page = __import__(name).RESULT
+    if forked:
+        if not (pid := os.fork()):
+            page[: len(secret)] = secret
+            os._exit(0)
+        os.waitpid(pid, 0)
+    say(bytes(page[: len(secret)]))
+    if leave:
+        page[: len(secret)] = secret
