@@ -18,7 +18,7 @@ SEVEN = "int main() { putchar(55); }"
 CHEAP = {"cpp": "int main() {} // bits/stdc++.h", "java": "class A {", "go": "package"}
 SMALL = (  # the whole of each takes ten seconds or more
     caches._CPP._replace(source="#include <cstdio>\n#define CACHED"),
-    caches._JAVA._replace(source="class Sample { public static void main(String[] w) {} }"),
+    caches._JAVA._replace(source="class Sample { public static void main(String[] w) {} }", submissions=1),
     caches._GO._replace(source="unicode/utf8", path="unicode/utf8.a", shipped=""),
 )
 
