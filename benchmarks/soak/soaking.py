@@ -131,6 +131,7 @@ class Trouble:
     def kill_fork_servers(self):
         self._traffic.kills += 1
         self._tally.note("fork servers killed", self._service.kill_fork_servers(self._chance))
+        time.sleep(2)  # a signal is only sent, and takes a moment to arrive on a starved host
         self._traffic.kills += 1
 
     def kill_service(self, launcher=BRIEFLY_AUDITED):

@@ -270,6 +270,21 @@ frozen.run_code({take_name(name)!r}); busy.run_code({inside!r}); input()"""
     eventually(lambda: not named(name))
 
 
+@pytest.mark.parametrize("profile", ["full", "landlock"])
+def test_a_spare_whose_fork_server_has_died_is_not_handed_out(profile):
+    with Runner(slots=1, profile=profile) as runner:
+        runner.sandbox().close()
+        spare = runner._spares[0]._spares[0].result()
+        spare.run_code("")
+        (server,) = spare._workspace.engine.boxes[0].servers.values()
+        signal.pidfd_send_signal(server.ended, signal.SIGKILL)
+        eventually(lambda: spare._session.has_had_a_fault)
+
+        result = runner.sandbox().run_code("6 * 7")
+
+        assert (result.value, result.state_kept, spare._parts._closed) == ("42", True, True)
+
+
 def test_spares_grow_with_demand_and_none_outlasts_its_settings_or_its_runner():
     small, smaller = Limits(memory_bytes=64 * MIB), Limits(memory_bytes=48 * MIB)
     before = descendants(os.getpid())

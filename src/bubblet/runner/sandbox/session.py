@@ -29,6 +29,7 @@ class Session:
         self._thread: threading.Thread | None = None
         self._alarm: int | None = None  # wakes the thread while it watches a job
         self._killed = False
+        self.has_had_a_fault = False
 
     def submit(self, call: _Call) -> Future[Any]:
         future: Future[Any] = Future()
@@ -98,6 +99,7 @@ class Session:
 
     def _abandon(self, fault: Exception) -> Exception:
         """Give the job up after a fault of our own. Returns what to raise for it."""
+        self.has_had_a_fault = True
         try:
             self._calls.abandon_job(fault)
         except Exception as error:

@@ -74,8 +74,12 @@ class Spares:
             spare = self._spares.popleft() if self._spares else None
             if not (spare and spare.done()):
                 self._wanted = min(self._wanted + 1, self._most)
-        # Whoever needs a Sandbox will meet a spare's error for itself.
-        return spare.result() if spare and not spare.exception() else None
+        if not spare or spare.exception():  # whoever needs a Sandbox will meet that error for itself
+            return None
+        if spare.result()._session.has_had_a_fault:  # as when a host short of memory has killed its server
+            _discard([spare])
+            return None
+        return spare.result()
 
     def _in_background(self, work: Callable[[], None]) -> None:
         thread = threading.Thread(target=work, name="bubblet-spare")
