@@ -245,3 +245,18 @@ def test_results_that_version_1_misread_are_scored_again(runner, tmp_path):
 
     assert (first.passed, first.resumed, second.resumed, second.base_passed) == (0, 0, 1, 1)
     assert Path(f"{out}.version-1").read_text() == old
+
+
+def test_a_program_gets_every_name_of_statistics_as_in_livecodebenchs_harness(scored):
+    assert verdicts(scored(LIVECODEBENCH, "quantiles, NormalDist\nprint(1)")) == ["wrong_answer"]
+
+
+@pytest.mark.parametrize("mark", [3.0, "3", "python3"])
+def test_a_contest_solutions_language_may_be_spelled_as_a_table_saves_it(mark, scored):
+    problem = CODECONTESTS | {"solutions": [{"language": mark, "solution": "print(int(input()) / 3)"}]}
+    assert verdicts(scored(problem)) == ["accepted"]
+
+
+def test_an_id_that_pandas_made_a_float_is_the_whole_number(scored):
+    problem = {"task_id": 2.0, "test_list": ["assert f(1) == 1"]}
+    assert verdicts(scored(problem, {"task_id": 2, "solution": "f = abs"}, "f = abs")) == ["accepted"] * 2

@@ -132,9 +132,12 @@ def read_samples(source: RowSource) -> Iterator[Row]:
 
 def _identify(row: Row, fields: tuple[str, ...]) -> tuple[str, str | int] | None:
     for field in filter(row.has, fields):
-        if type(row.fields[field]) not in (str, int):
+        task_id = row.fields[field]
+        if type(task_id) is float and task_id.is_integer():  # as pandas writes a column that had a gap
+            task_id = int(task_id)
+        if type(task_id) not in (str, int):
             row.refuse(field, "must be text or a whole number")
-        return field, row.fields[field]
+        return field, task_id
     return None
 
 

@@ -20,7 +20,9 @@ from io import *; from sys import *; from json import *; from builtins import *
 import bisect, collections, copy, datetime, functools, heapq, io, itertools, json, math, operator, random, re
 import string, sys
 sys.setrecursionlimit(600_000)"""
-_STATISTICS = ("statistics", "mean", "median", "mode", "stdev", "variance")  # slow to import, and seldom used
+# `statistics` is slow to import and seldom used, so only a program with a part of one of its names gets it.
+_STATISTICS = """statistics Statistics mean median mode stdev variance quantiles NormalDist correlation
+    linear_regression""".split()  # noqa: SIM905
 
 
 def call(source: str, name: str, integer_keys: bool) -> None:

@@ -13,7 +13,8 @@ _GROUPS = ("public_tests", "private_tests", "generated_tests")
 FIELDS = (*_GROUPS, "checker")
 ID_FIELD = "name"
 IDS_REPEAT = LARGE = True
-_LANGUAGES = {"python": (3, "PYTHON3"), "cpp": (2, "CPP"), "java": (4, "JAVA")}  # its PYTHON is Python 2
+# Each by its number or its name. The data set's PYTHON is Python 2.
+_LANGUAGES = {"python": ("3", "PYTHON3"), "cpp": ("2", "CPP"), "java": ("4", "JAVA")}
 _TOLERANCE = 1e-5
 _INTEGER = re.compile(rb"[+-]?[0-9]+")
 
@@ -30,7 +31,7 @@ def task_of(row: Row) -> CaseTask | None:
         Code(solution.get("solution", str), "solution", language)
         for language, marks in _LANGUAGES.items()
         for solution in solutions
-        if solution.fields.get("language") in marks
+        if str(solution.fields.get("language")).upper().removesuffix(".0") in marks
     )
     return CaseTask(
         inputs=[case.get("input", str) for case in cases],

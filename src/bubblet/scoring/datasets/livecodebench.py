@@ -14,6 +14,8 @@ from bubblet.scoring.tasks.cases import CaseTask
 FIELDS = ("public_test_cases", "private_test_cases", "checker")
 ID_FIELD = "question_id"
 LARGE = True
+# Its harness has no memory limit, and AtCoder's tasks allow 1 GiB.
+_LIMITS = {"cpu_seconds": 6, "memory_bytes": 2 << 30, "output_bytes": 64 << 20, "total_output_bytes": 1 << 30}
 _TEXT_OPCODES = ("UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8")
 _FRAMING_OPCODES = ("PROTO", "FRAME", "MEMOIZE", "PUT", "BINPUT", "LONG_BINPUT", "STOP")
 
@@ -47,7 +49,7 @@ def task_of(row: Row) -> CaseTask | None:
         match=_match,
         checker=checker_of(row),
         prelude=True,
-        limits={"cpu_seconds": 6, "output_bytes": 64 << 20, "total_output_bytes": 1 << 30},
+        limits=_LIMITS,
     )
 
 
