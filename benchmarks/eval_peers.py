@@ -101,6 +101,7 @@ def differences(runner: Runner, problems: list[Any], samples: list[Any], theirs:
     def compare(row: dict[str, Any]) -> None:
         ours, verdict = [row["base_passed"], row["passed"]], theirs.get((row["task_id"], row["solution"]))
         if ours != verdict:
+            print(row["task_id"], "differs", flush=True)
             found.append(
                 (row["task_id"], f"ours {ours}", f"theirs {verdict}", row["detail"], row["solution"])
             )
@@ -126,7 +127,8 @@ def main() -> None:
     else:
         problems = read(given.data / "evalplus/MbppPlus.jsonl.gz")[:: given.every]
         samples = mutants(problems)
-    distinct = list({(row["task_id"], row["solution"]): row for row in samples}.values())
+    by_program = {(row["task_id"], row["solution"]): row for row in samples}
+    distinct = [by_program[key] for key in sorted(by_program)]
     with Runner(python=given.python, slots=given.slots) as runner, tempfile.TemporaryDirectory() as folder:
         theirs = their_verdicts(runner, problems, distinct, given.record or Path(folder, "record"))
         found = differences(runner, problems, distinct, theirs)

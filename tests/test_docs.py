@@ -49,7 +49,7 @@ def test_python_examples_run(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["README", *(f"docs/{n}" for n in ("api", "audit", "contests", "grading", "languages"))]
+    "name", ["README", *(f"docs/{n}" for n in ("api", "audit", "contests", "eval", "grading", "languages"))]
 )
 def test_commands_print_what_the_page_shows(name, runner, tmp_path):
     if runner.profile != "full":
