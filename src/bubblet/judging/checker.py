@@ -13,7 +13,7 @@ from bubblet.judging.comparison import failed, one_line
 from bubblet.judging.crashes import error_line
 from bubblet.judging.files import files_under, read_bytes
 from bubblet.judging.futures import then
-from bubblet.judging.inside import inside_source
+from bubblet.judging.inside import wrapper_source
 from bubblet.model import Case, Input, Limits, Outcome, Verdict
 from bubblet.model.comparison import parse_number
 from bubblet.model.errors import InputError, LanguageError, SandboxError
@@ -124,7 +124,7 @@ class CompiledChecker:
             self._language = runner.language_of(checker.name)
             source = checker.source
             if self._language == "python" and checker.convention == "kattis":
-                source = f"{inside_source('feedback')}\nrun_checker({source!r})\n".encode()
+                source = f"{wrapper_source('feedback')}\nrun_checker({source!r})\n".encode()
             self.program = runner.compile(
                 source, language=self._language, files=checker.files, sources=checker.sources
             )

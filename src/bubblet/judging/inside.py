@@ -1,4 +1,4 @@
-"""The modules of `guest.tests`, as a sandbox gets them. It has no bubblet package, so names are flat."""
+"""Our code for judging, as a sandbox gets it. A sandbox has no bubblet package, so names are flat."""
 
 import functools
 import marshal
@@ -7,6 +7,7 @@ from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from types import CodeType
 
+_GUEST = Path(__file__).parents[1] / "guest"
 _PACKAGE, _FLAT = "bubblet.guest.tests.", "_bubblet_"
 # Each stands after those that it imports.
 _MODULES = "trial wire channel bridge runners script guard reading sharing table planning inline suite apart"
@@ -18,9 +19,9 @@ _LOADER = """exec(
 )"""
 
 
-def inside_source(name: str) -> str:
-    """The text of one module."""
-    return _path(name).read_text(encoding="utf-8").replace(_PACKAGE, _FLAT)
+def wrapper_source(name: str) -> str:
+    """The text of a module of `guest.wrappers`."""
+    return (_GUEST / "wrappers" / f"{name}.py").read_text(encoding="utf-8")
 
 
 def inside_call(program: str) -> str:
@@ -32,19 +33,21 @@ def inside_call(program: str) -> str:
 @functools.cache
 def inside_modules(*, precompiled: bool) -> dict[str, str]:
     """The text of each module that such a script needs, by its name there."""
-    return {_FLAT + name: (_loader if precompiled else inside_source)(name) for name in _MODULES.split()}
+    return {_FLAT + name: (_loader if precompiled else _source)(name) for name in _MODULES.split()}
 
 
 def _loader(name: str) -> str:
     code = SourceFileLoader(name, str(_path(name))).get_code(name)
     bytecode = marshal.dumps(code and _flattened(code, f"<{_FLAT}{name}>")).hex()
-    return _LOADER.format(
-        bytecode=bytecode, magic=MAGIC_NUMBER, source=inside_source(name), name=_FLAT + name
-    )
+    return _LOADER.format(bytecode=bytecode, magic=MAGIC_NUMBER, source=_source(name), name=_FLAT + name)
+
+
+def _source(name: str) -> str:
+    return _path(name).read_text(encoding="utf-8").replace(_PACKAGE, _FLAT)
 
 
 def _path(name: str) -> Path:
-    return Path(__file__).parents[1] / "guest" / "tests" / f"{name}.py"
+    return _GUEST / "tests" / f"{name}.py"
 
 
 def _flattened(code: CodeType, filename: str) -> CodeType:

@@ -1,1 +1,1 @@
-"""The programs that run tests and call solutions. They are sent into a sandbox as source."""
+"""The programs that read and run Python tests. `judging.inside` sends them into a sandbox."""

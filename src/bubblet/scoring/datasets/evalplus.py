@@ -4,7 +4,7 @@ import functools
 import json
 from dataclasses import replace
 
-from bubblet.judging.inside import inside_source
+from bubblet.judging.inside import wrapper_source
 from bubblet.model import MIB
 from bubblet.scoring.datasets import humaneval, mbpp
 from bubblet.scoring.rows import Row
@@ -84,4 +84,4 @@ def _on_inputs(row: Row, group: str) -> TestedTask:
 
 @functools.cache
 def _oracle() -> str:
-    return inside_source("evalplus")
+    return wrapper_source("evalplus")

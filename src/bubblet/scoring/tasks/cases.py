@@ -18,7 +18,7 @@ from bubblet.judging.comparison import (
 )
 from bubblet.judging.failures import with_syntax_errors
 from bubblet.judging.futures import driven, ready, then, watched
-from bubblet.judging.inside import inside_source
+from bubblet.judging.inside import wrapper_source
 from bubblet.model import Case, Input, Outcome, Report, Verdict
 from bubblet.model.comparison import Comparison
 from bubblet.model.errors import LanguageError
@@ -161,7 +161,7 @@ class AmbiguousTask:
 
 @functools.cache
 def _caller() -> str:
-    return inside_source("call")
+    return wrapper_source("call")
 
 
 def _judge_result(case: Case, expected: Any, comparison: Comparison) -> Case:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, TypeVar
 
-from bubblet.guest.tests.call import PRELUDE
+from bubblet.guest.wrappers.call import PRELUDE
 from bubblet.judging.futures import ready, then
 from bubblet.judging.harness import is_local
 from bubblet.judging.plans import Tests, plan_ahead
