@@ -37,7 +37,7 @@ def audit(runner: "Runner", *, limits: Limits | None = None, only: Collection[st
     from bubblet.audit.trial import Unsure
     from bubblet.audit.walls import runner_walls
 
-    began, policy = time.monotonic(), runner.policy()
+    began, policy = time.monotonic(), runner._policy("python")
     runner._engine.native.build()  # now, and not after many cases, so that it is what the audit tries
     try:
         found = _examine(runner_walls(runner), only)

@@ -57,7 +57,7 @@ class Wall:
 
 def runner_walls(runner: "Runner") -> list[Wall]:
     """The production path, warm and cold."""
-    policy, pairing = runner.policy(), threading.Lock()
+    policy, pairing = runner._policy("python"), threading.Lock()
     memory_bytes = min(_AMPLE_MEMORY_BYTES, runner.memory_budget_bytes)
 
     def wall(name: str) -> Wall:
@@ -74,7 +74,7 @@ def runner_walls(runner: "Runner") -> list[Wall]:
             concurrent=runner.slots > 1 and 2 * memory_bytes <= runner.memory_budget_bytes,
             memory_bytes=memory_bytes,
             environment=frozenset(policy["environment"]["python"]),
-            refuses=lambda language: runner.languages()[language],
+            refuses=lambda language: runner._languages(language)[language],
             shows=_site_packages(policy["mounts"]["python"]),
             runner=runner,
             pairing=pairing,

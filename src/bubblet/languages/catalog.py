@@ -66,10 +66,10 @@ class Catalog:
         choices = [dialect for dialect in DIALECTS if dialect.startswith(f"{base}:")] or self.declared
         raise LanguageError(f"unknown language {name!r}; choose from {', '.join(choices)}")
 
-    def usable(self, policy: Policy) -> dict[str, Toolchain | str]:
-        """Each language with its toolchain, or with the reason why it cannot run here."""
+    def usable(self, policy: Policy, *only: str) -> dict[str, Toolchain | str]:
+        """Each language, or each of those named, with its toolchain or the reason why it cannot run here."""
         found: dict[str, Toolchain | str] = {}
-        for name in self.declared:
+        for name in only or self.declared:
             try:
                 found[name] = self.toolchain(policy, name)
             except LanguageError as error:

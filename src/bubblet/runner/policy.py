@@ -37,11 +37,15 @@ def digest_of(policy: Policy, catalog: Catalog) -> str:
 
 
 def describe_policy(
-    engine: Engine, catalog: Catalog, with_cache: Callable[[Toolchain], Toolchain] = lambda same: same
+    engine: Engine,
+    catalog: Catalog,
+    *only: str,
+    with_cache: Callable[[Toolchain], Toolchain] = lambda same: same,
 ) -> dict[str, Any]:
-    """The reachable set. It looks for every language's toolchain."""
+    """The reachable set. It looks for every language's toolchain, unless `only` names some."""
     policy, place = engine.policy, engine.boxes[0].scratch.place
-    toolchains = {name: each for name, each in catalog.usable(policy).items() if isinstance(each, Toolchain)}
+    found = catalog.usable(policy, *only)
+    toolchains = {name: each for name, each in found.items() if isinstance(each, Toolchain)}
     return {
         "digest": digest_of(policy, catalog),
         "profile": policy.profile.name,

@@ -213,7 +213,10 @@ class Runner:
 
     def languages(self) -> dict[str, str | None]:
         """Each language, with None if it can run here and otherwise the reason why not."""
-        found = self._catalog.usable(self._engine.policy)
+        return self._languages()
+
+    def _languages(self, *only: str) -> dict[str, str | None]:
+        found = self._catalog.usable(self._engine.policy, *only)
         return {name: each if isinstance(each, str) else None for name, each in found.items()}
 
     def extensions(self) -> dict[str, str]:
@@ -229,9 +232,12 @@ class Runner:
 
     def policy(self) -> dict[str, Any]:
         """Everything that a submission can reach, as JSON, from the data that enforces it."""
+        return self._policy()
+
+    def _policy(self, *only: str) -> dict[str, Any]:
         passed_over = self._engine.passed_over
         why = "; ".join(f"not {name}: {reason}" for name, reason in passed_over.items())
-        return describe_policy(self._engine, self._catalog, self._caches.in_use) | {
+        return describe_policy(self._engine, self._catalog, *only, with_cache=self._caches.in_use) | {
             "why": why or f"a trial program ran under {self.profile}",
             "unlock": "; and ".join(dict.fromkeys(passed_over.values())) or None,
             "limits": self._default_limits.to_json(),
