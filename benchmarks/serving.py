@@ -35,9 +35,9 @@ def free_port():
 class Daemon:
     """A process whose log is kept. Leaving the `with` block ends it."""
 
-    def __init__(self, *command, **options):
+    def __init__(self, *command, start=subprocess.Popen, **options):
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self.process = subprocess.Popen([*map(str, command)], stdout=self._log, stderr=self._log, **options)
+        self.process = start([*map(str, command)], stdout=self._log, stderr=self._log, **options)
 
     def __enter__(self):
         return self

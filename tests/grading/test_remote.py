@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from benchmarks.serving import start_service
 from bubblet.service.tokens import add_token
 from tests.conftest import ROOT
+from tests.service.forked import start_service
 
 EXAMPLES = ROOT / "examples" / "grading"
 CHECKER = """

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from benchmarks.serving import start_service
 from tests.conftest import ROOT
+from tests.service.forked import start_service
 
 LINUX_ONLY = "os.sched_getaffinity os.memfd_create os.pidfd_open os.O_PATH select.epoll fcntl.F_SEAL_WRITE"
 UNIX_ONLY = """os.fork os.geteuid os.getuid os.uname os.sysconf os.killpg os.O_NOFOLLOW os.O_DIRECTORY

@@ -5,9 +5,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from benchmarks.serving import free_port, start_broker, start_service, start_worker, until
+from benchmarks.serving import free_port, start_broker, until
 from bubblet.service.tokens import add_token
 from tests.conftest import need
+from tests.service.forked import start_service, start_worker
 from tests.service.programs import Api
 
 QUEUE = 24

@@ -9,8 +9,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.serving import free_port, start_service
+from benchmarks.serving import free_port
 from tests.conftest import need
+from tests.service.forked import start_service
 from tests.service.programs import SLEEP, Api
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from benchmarks.serving import start_service
 from bubblet.model.errors import InputError
 from bubblet.service.addresses import parse_origin
 from bubblet.service.api.guard import Access
 from bubblet.service.tokens import Tokens, add_token, revoke_token
+from tests.service.forked import start_service
 from tests.service.programs import Api
 
 SAMPLES = Path(__file__).parent.parent / "samples"

@@ -2,9 +2,10 @@
 
 import asyncio
 
-from benchmarks.serving import free_port, start_broker, start_service, start_worker, until
+from benchmarks.serving import free_port, start_broker, until
 from bubblet.service.backends.nats.broker import Broker
 from bubblet.service.backends.nats.connection import Address, connect
+from tests.service.forked import start_service, start_worker
 from tests.service.programs import Api
 
 SECRET = "canary-of-the-broker"

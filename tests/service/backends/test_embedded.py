@@ -15,19 +15,13 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from benchmarks.serving import (
-    BRIEFLY_AUDITED,
-    BUBBLET,
-    descendants,
-    free_port,
-    start_service,
-    survivors,
-    until,
-)
+from benchmarks import serving
+from benchmarks.serving import BRIEFLY_AUDITED, BUBBLET, descendants, free_port, survivors, until
 from bubblet import Client
 from bubblet.model.errors import InputError
 from bubblet.service.backends.embedded.store import Store
 from tests.conftest import need
+from tests.service.forked import start_service
 from tests.service.programs import SLEEP, SUM, Api
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -35,7 +29,7 @@ LEAVES_A_CHILD = f"import os, time\nif not os.fork(): os.setsid(); time.sleep(60
 
 
 def test_the_whole_audit_comes_before_the_first_request(tmp_path):
-    with start_service("--data", tmp_path, launcher=BUBBLET) as service, Api(service.url) as api:
+    with serving.start_service("--data", tmp_path, launcher=BUBBLET) as service, Api(service.url) as api:
         assert [item["status"] for item in api.get("/v1/audit").json()["items"]] == ["held"] * 10
 
 
@@ -146,7 +140,7 @@ def test_a_full_disk_is_a_clear_refusal_and_loses_no_result(tmp_path):
     need(shutil.which("unshare") and not subprocess.run(["unshare", "-m", "true"]).returncode, "to mount")
     small_disk = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs -o size=24m tmpfs "$0" && exec "$@"', tmp_path)
     with (
-        start_service("--data", tmp_path, launcher=(*small_disk, *BRIEFLY_AUDITED)) as service,
+        serving.start_service("--data", tmp_path, launcher=(*small_disk, *BRIEFLY_AUDITED)) as service,
         Api(service.url) as api,
     ):
         ballast = Path(f"/proc/{service.process.pid}/root{tmp_path}/ballast")
