@@ -1,4 +1,7 @@
-PYTHON ?= python3
+# The system's build of python3's version, if it can make a venv. One from pyenv takes a third more time.
+PYTHON ?= $(shell system=/usr/bin/$$(python3 -c 'import sys; print("python%d.%d" % sys.version_info[:2])'); \
+	$$system -c 'import ensurepip' 2>/dev/null && echo $$system || echo python3)
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 # Many tests mostly wait, so there are more workers than cores.
 JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
@@ -69,8 +72,10 @@ build/bench/ready: pyproject.toml
 	build/bench/bin/pip install --quiet --editable '.[bench]'
 	touch $@
 
-.venv/core: pyproject.toml
+.venv/bin/pip:
 	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | .venv/bin/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

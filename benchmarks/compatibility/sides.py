@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -45,6 +46,8 @@ def outside(python, suite, module):
         command = ["timeout", "--signal=KILL", str(LIMITS.wall_seconds), *_APART, "sh", "-c", _PREPARE, "sh"]
         command += ["prlimit", *caps, *as_user, "setsid", python, "main.py", suite, module]
         done = subprocess.run(command, cwd=home, env=environment, input=b"", capture_output=True)
+        if done.returncode == -signal.SIGKILL:  # or the tests that it never reached would go uncounted
+            raise RuntimeError(f"{module} took over {LIMITS.wall_seconds} s outside")
         if not (results := Path(home, "results.jsonl")).exists():
             raise RuntimeError(f"{module} ran no test outside:\n{done.stderr.decode(errors='replace')}")
         return results.read_text()

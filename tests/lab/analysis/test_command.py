@@ -1,5 +1,6 @@
 """`bubblet lab report` as people use it: in a terminal, as JSON, and as a page in Chromium."""
 
+import functools
 import json
 import shutil
 
@@ -62,17 +63,24 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
+@functools.cache
+def page_of(source):
+    file = source.with_suffix(".html")
+    assert report(source, "--html", file).exit_code == 0
+    return file.as_uri()
+
+
 @pytest.fixture
-def visit(browser, tmp_path):
+def visit(browser):
     """Opens a report's page, and afterwards checks that it asked for nothing else and raised no error."""
-    page, surprises, file = browser.new_page(offline=True), [], tmp_path / "page.html"
-    page.on("request", lambda request: request.url.startswith(file.as_uri()) or surprises.append(request.url))
+    page, surprises = browser.new_page(offline=True), []
     for event in ("dialog", "pageerror", "console", "popup"):
         page.on(event, lambda what: surprises.append(what))
 
     def visit(source):
-        assert report(source, "--html", file).exit_code == 0
-        page.goto(file.as_uri())
+        url = page_of(source)
+        page.on("request", lambda request: request.url.startswith(url) or surprises.append(request.url))
+        page.goto(url)
         return page
 
     yield visit
