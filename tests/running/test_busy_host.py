@@ -4,12 +4,15 @@ import os
 import subprocess
 import sys
 
+import pyseccomp
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bubblet import Limits, Runner
+from bubblet.engine.host.descriptors import Descriptors
 from bubblet.engine.supervise.clock import WallClock
+from bubblet.engine.supervise.procfs import Processes
 from bubblet.runner.pairs.testing import Peer, submit_pair
 
 BURN = """import os, threading, time
@@ -79,6 +82,26 @@ def test_the_clock_never_runs_fast_and_never_stands_still(looks, cpu_seconds):
     assert (
         clock.elapsed_seconds(now) / 25 <= clock.own_seconds(now, cpu_seconds) <= clock.elapsed_seconds(now)
     )
+
+
+@pytest.mark.parametrize(
+    ("call", "flags", "waiting"),
+    [
+        ("a page fault", 0, True),
+        ("clone", 0x1200011, True),
+        ("mmap", 0, True),
+        ("clone", 0x4011, False),  # CLONE_VFORK, which lasts as long as the child likes
+        ("read", 0, False),
+    ],
+)
+def test_a_wait_for_one_of_the_hosts_locks_is_waiting(tmp_path, call, flags, waiting):
+    """No test can hold such a lock, so this is what /proc shows meanwhile."""
+    (task := tmp_path / "2/task/2").mkdir(parents=True)
+    (task / "stat").write_text("2 (python) D 0 2 2 0 -1 4194560")
+    (task / "syscall").write_text(f"{pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, call)} {flags:#x} 0x0")
+    with Descriptors() as opened:
+        proc, ledger = (opened.add(os.open(path, os.O_RDONLY)) for path in (tmp_path, os.devnull))
+        assert Processes(proc, ledger, None).wants_core() == waiting
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ _LEDGER_BYTES = 1 << 15
 _RESIDENT = (b"RssAnon:", b"RssShmem:", b"VmSwap:", b"VmPTE:")
 _SHARE = (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:", b"VmPTE:")
 _VFORK_AND_CLONE = {"x86_64": (b"58", b"56"), "aarch64": (None, b"220")}
+_MMAP_MPROTECT_MUNMAP = {"x86_64": (b"9", b"10", b"11"), "aarch64": (b"222", b"226", b"215")}
+_CLONE_VFORK = 0x4000
 _LENDING = 0x4100  # CLONE_VM and CLONE_VFORK
 _THREAD = 0x10000  # with this too, the child is no other process
 
@@ -55,7 +57,7 @@ class Processes:
         self._cpu_seconds = 0.0
 
     def wants_core(self) -> bool:
-        """Whether any thread is running or is ready to, or waits for the tracer, or all are ending."""
+        """Whether any thread is ready to run, or waits for the tracer or the host, or all are ending."""
         return self._look_for_runnable() or self._look_for_runnable()  # one may wake another as we look
 
     def _look_for_runnable(self) -> bool:
@@ -65,12 +67,30 @@ class Processes:
                 fields = self._stat(f"{pid}/task/{tid}")
                 if fields[:1] == [b"Z"] and tid == pid:
                     present += int(fields[17]) > 1  # its other threads live on
-                elif not fields or fields[0] == b"R" or int(fields[6]) & _PF_EXITING:
+                elif (
+                    not fields
+                    or fields[0] == b"R"
+                    or int(fields[6]) & _PF_EXITING
+                    or (fields[0] == b"D" and self._waits_for_host(f"{pid}/task/{tid}"))
+                ):
                     return True
                 else:
                     present, stopped = present + 1, stopped + (fields[0] == b"t")
         ledger = read_ledger(self._ledger)
         return not present or present < len(ledger.tasks) or stopped > ledger.stopped + ledger.in_vfork
+
+    def _waits_for_host(self, task: str) -> bool:
+        """A page fault, a fork and a mapping take locks on files that the whole host shares, such as libc.
+
+        Their holder may be waiting for a core. In other calls, a case could be waiting for itself for ever.
+        """
+        machine = os.uname().machine
+        match self._read_private(f"{task}/syscall").split():
+            case [call, flags, *_] if call == _VFORK_AND_CLONE[machine][1]:
+                return not int(flags, 16) & _CLONE_VFORK
+            case [call, *_]:
+                return call in (b"-1", b"running", *_MMAP_MPROTECT_MUNMAP[machine])
+        return False
 
     def cpu_seconds(self) -> float:
         """A lower bound. Without a tracer it misses what an unwaited child used since it was last seen."""
