@@ -67,7 +67,10 @@ def _neighbour(trial: Trial, program: Program, **arguments: Any) -> Iterator[tup
     wall = trial.wall if trial.wall.concurrent else trial.host
     with wall.pairing:
         run = trial.start(program, hold=True, wall=wall, **arguments)
-        yield run, run.holder().pid
+        try:
+            yield run, run.holder().pid
+        except ProcessLookupError as gone:  # it waits only so long, and the host may be busy
+            raise Unsure("the neighbour ended too soon") from gone
         if not any(process.holding for process in watch.find(run.tag)):
             raise Unsure("the neighbour ended too soon")
         run.release()
