@@ -35,7 +35,7 @@ WORKDIR /work
 
 EXPOSE 8080
 # The service audits its host before it listens.
-HEALTHCHECK --start-period=2m --timeout=10s \
+HEALTHCHECK --start-period=5m --timeout=10s \
     CMD ["python", "-ISc", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8080); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["tini", "--", "bubblet"]
 CMD ["serve", "--host", "0.0.0.0", "--data", "/data/runs", "--tokens", "/data/tokens.json"]
