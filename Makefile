@@ -6,7 +6,8 @@ BIN := .venv/bin
 # Many tests mostly wait, so there are more workers than cores.
 JOBS ?= $(shell n=$$(nproc); echo $$((n < 4 ? 2 * n : 8)))
 LOWEST_TESTS ?= tests/service/test_client.py tests/service/test_connections.py tests/service/api/test_guard.py \
-	tests/scoring/test_rows.py tests/lab/observer/test_view.py tests/lab/analysis/test_command.py
+	tests/service/api/test_bodies.py tests/scoring/test_rows.py tests/lab/observer/test_view.py \
+	tests/lab/analysis/test_command.py tests/lab/models/test_models.py
 # Two of conda-forge's. Each runs bubblet, with the other as the programs' interpreter.
 PYTHONS ?= 3.11 3.14
 PYTHONS_TESTS ?= tests/running/test_differential.py tests/scoring/test_testing.py tests/agents/test_scripts.py \

@@ -13,6 +13,12 @@ def commands_of(page):
     return commands
 
 
+def scripts_of(page):
+    """Each of the page's `python` blocks, with the `text` block that shows its output, or else nothing."""
+    pattern = r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?"
+    return re.findall(pattern, (ROOT / f"{page}.md").read_text(), re.M | re.S)
+
+
 def shows(shown, printed):
     """Whether that is the output, apart from times, sizes and spacing. `...` stands for anything."""
     parts = (re.escape(_steady(part)) for part in shown.split("..."))

@@ -1,7 +1,6 @@
 """The examples of the page on agents. In CI, those of MCP and Inspect run from an installed wheel."""
 
 import os
-import re
 import subprocess
 import sys
 import sysconfig
@@ -10,14 +9,19 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import ROOT
+from tests.manual import scripts_of, shows
 
-EXAMPLES = re.findall(r"^```python\n(.*?)^```$", (ROOT / "docs/agents.md").read_text(), re.M | re.S)
-OF_OTHERS = [code for code in EXAMPLES if "import bubblet" not in code]
+EXAMPLES = scripts_of("docs/agents")
+OF_OTHERS = [example for example in EXAMPLES if "import bubblet" not in example[0]]
 
 
-@pytest.mark.parametrize("number", [n for n, code in enumerate(EXAMPLES) if code not in OF_OTHERS])
-def test_an_example_runs(number):
-    exec(EXAMPLES[number], {"__name__": "__main__"})
+@pytest.mark.parametrize("number", [n for n, example in enumerate(EXAMPLES) if example not in OF_OTHERS])
+def test_an_example_prints_what_the_page_shows(number, capsys):
+    code, shown = EXAMPLES[number]
+
+    exec(code, {"__name__": "__main__"})
+
+    assert shows(shown, capsys.readouterr().out)
 
 
 def test_the_mcp_client_and_an_inspect_evaluation_work(tmp_path):
@@ -34,5 +38,6 @@ def test_the_mcp_client_and_an_inspect_evaluation_work(tmp_path):
     environment = os.environ | {"PATH": f"{scripts}:{os.environ['PATH']}", "XDG_DATA_HOME": str(tmp_path)}
 
     assert len(OF_OTHERS) == 2
-    for example in OF_OTHERS:
-        subprocess.run([scripts / "python", "-c", example], cwd=tmp_path, env=environment, check=True)
+    for code, shown in OF_OTHERS:
+        printed = subprocess.check_output([scripts / "python", "-c", code], cwd=tmp_path, env=environment)
+        assert shows(shown, printed.decode())

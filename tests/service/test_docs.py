@@ -8,18 +8,20 @@ import pytest
 
 from bubblet.service.compat.judge0.catalogue import LANGUAGES
 from tests.conftest import ROOT
+from tests.manual import scripts_of, shows
 
 
 @pytest.mark.parametrize("page", ["service", "service-sandboxes", "migrating"])
 def test_examples_run(local, page):
     url = local.url.replace("//", f"//me:{local.token}@")
-    examples = re.findall(r"^```python\n(.*?)^```$", (ROOT / f"docs/{page}.md").read_text(), re.M | re.S)
+    examples = scripts_of(f"docs/{page}")
 
     assert examples
-    for example in examples:
+    for example, shown in examples:
         ours, addresses = re.subn(r"http://localhost:\d+", url, example)
         assert addresses
-        subprocess.run([sys.executable, "-c", ours], check=True, timeout=120)
+        printed = subprocess.check_output([sys.executable, "-c", ours], text=True, timeout=120)
+        assert not shown or shows(shown, printed)
 
 
 def test_the_listed_ids_are_those_that_are_served():
