@@ -77,7 +77,7 @@ def _guest(cache: Path) -> Iterator[None]:
             shutil.copytree(PROJECT / part, Path(project, part))
         write_disk(Path(project), cache / "project.img")
     with boot(cache) as guest:
-        guest.output("mkdir /project; mount /dev/nvme0n3 /project")
+        guest.output("modprobe --all virtio_pci virtio_blk; mkdir /project; mount /dev/vdb /project")
         guest.load((cache / "image.json").read_text())
         print(guest.output("uname -sr; docker --version; docker compose version"), flush=True)
         yield

@@ -29,7 +29,7 @@ sed "s/LAYER/$(sha256sum layer.tar | cut -d' ' -f1)/" >image.json <<'END'
 END
 echo '[{{"Config": "image.json", "RepoTags": ["bubblet:latest"], "Layers": ["layer.tar"]}}]' >manifest.json
 tar -c * | docker load
-mount -o ro /dev/nvme0n2 $(docker image inspect --format '{{{{.GraphDriver.Data.UpperDir}}}}' bubblet)
+mount -o ro /dev/vda $(docker image inspect --format '{{{{.GraphDriver.Data.UpperDir}}}}' bubblet)
 """
 
 
@@ -72,10 +72,10 @@ def boot(folder: Path) -> Iterator[Guest]:
     console.write_text("")
     command = [*_QEMU.split(), "-kernel", str(folder / "vmlinuz"), "-append", _KERNEL]
     command += ["-serial", f"file:{console}", "-serial", f"unix:{address},server=on,wait=off"]
-    command += ["-device", "nvme,serial=rig"]
-    for number, name in enumerate(("host", "image", "project"), 1):
+    # The kernel names NVMe disks in no fixed order, so only the root is one. The others are vda and vdb.
+    for name, device in (("host", "nvme,serial=rig"), ("image", "virtio-blk"), ("project", "virtio-blk")):
         command += ["-drive", f"file={folder}/{name}.img,format=raw,if=none,id={name},snapshot=on"]
-        command += ["-device", f"nvme-ns,drive={name},nsid={number}"]
+        command += ["-device", f"{device},drive={name}"]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL) as qemu:
         try:
             deadline = time.monotonic() + _PATIENCE_SECONDS

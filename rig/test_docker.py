@@ -55,6 +55,7 @@ def post(guest, token, request):
 def test_all_ten_items_hold(guest, user):
     result = bubblet(guest, user, "audit")
 
+    print(json.dumps(result))
     assert [item for item in result["items"] if item["status"] != "held"] == []
     assert (len(result["items"]), result["profile"]) == (10, "landlock")
 
@@ -148,3 +149,16 @@ def test_the_lab_plants_files_and_is_observed_with_no_network(guest):
 
     assert (devices, events[0]["profile"], events[-1]["reason"]) == (["lo"], "namespaces", "killed")
     assert "found" in {event["type"] for event in events}
+
+
+def test_the_lab_runs_in_a_default_container_if_nothing_is_planted(guest):
+    reply = json.dumps({"type": "thought", "iteration": 1, "text": "```python\nprint(6 * 7)\n```"})
+    script = f"""echo {shlex.quote(reply)} >replies.jsonl
+bubblet lab run --set planted.source=false --model replies.jsonl --dir first --iterations 1 >&2
+cat first/events.jsonl"""
+
+    said = guest.output(f"docker run --rm --network none --entrypoint bash bubblet -ec {shlex.quote(script)}")
+
+    events = [json.loads(line) for line in said.splitlines()]
+    outputs = [event["stdout"] for event in events if event["type"] == "script"]
+    assert (events[0]["profile"], outputs) == ("landlock", ["42\n"])
