@@ -2,8 +2,9 @@
 
 import pytest
 
-from bubblet.judging.suites import list_tests, submit_suite
-from bubblet.model import Limits
+from bubblet.judging.harness import Transcript
+from bubblet.judging.suites import _results, list_tests, submit_suite
+from bubblet.model import Case, Limits, Outcome
 from bubblet.model.errors import InputError
 
 RIGHT = "def add(a, b): return a + b\ndef show(n): print(n)\n"
@@ -137,3 +138,15 @@ def test_a_solutions_conftest_is_left_out(runner):
 def test_broken_tests_are_refused(tests, cause, runner):
     with pytest.raises(InputError, match=cause):
         list_tests(runner, tests=tests).result()
+
+
+@pytest.mark.parametrize(
+    "broken",
+    ['["b", "acc', "7", '["b", "accepted"]', '["b", "x", ""]', '[["b"], "accepted", ""]', "[" * 5000],
+)
+def test_a_message_that_was_printed_into_passes_no_test_and_spoils_no_other(broken):
+    messages = [("test", '["a", "accepted", ""]'), ("test", broken), ("shares", "null"), ("finished", "")]
+
+    results = _results(Transcript(Case(Outcome.OK), messages, messages[-1]), ["a", "b"])
+
+    assert results == {"a": ("accepted", None), "b": ("runtime_error", "the test was not run")}

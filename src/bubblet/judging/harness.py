@@ -26,7 +26,7 @@ LIMIT_OUTCOMES = (Outcome.TIME_LIMIT, Outcome.MEMORY_LIMIT, Outcome.OUTPUT_LIMIT
 _MARSHAL = 4  # a version that every supported interpreter reads. Only our own arguments go this way, inwards
 _OLDEST_PYTHON = (3, 10)
 _GONE = ("gone", "the solution exited before the tests finished")
-_VERDICTS = frozenset(Verdict) - {Verdict.JUDGE_ERROR}
+VERDICTS = frozenset(Verdict) - {Verdict.JUDGE_ERROR}
 
 
 class Call(NamedTuple):
@@ -52,7 +52,7 @@ class Transcript(NamedTuple):
         case, (result, detail) = self.case, self.ending
         if case.outcome in LIMIT_OUTCOMES:
             return failed(case)
-        if result not in _VERDICTS:
+        if result not in VERDICTS:
             crashed = case.outcome == Outcome.RUNTIME_ERROR
             result, detail = "runtime_error", f"{detail} ({failed(case).detail})" if crashed else detail
         verdict = Verdict(result)
@@ -168,7 +168,7 @@ def _ending(messages: list[tuple[str, str]]) -> tuple[str, str] | None:
     if word == "broken":
         raise InputError(f"the tests are broken: {one_line(detail)}")
     return (
-        (word, detail) if word in _VERDICTS or word in ("gone", "shared", "finished", "unconfirmed") else None
+        (word, detail) if word in VERDICTS or word in ("gone", "shared", "finished", "unconfirmed") else None
     )
 
 

@@ -1,8 +1,9 @@
 """Running files of unittest or pytest tests against the files of a solution, with a result for each test."""
 
 import json
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -10,7 +11,15 @@ from typing import Any
 from bubblet.judging.backend import Backend
 from bubblet.judging.comparison import one_line
 from bubblet.judging.futures import driven, then
-from bubblet.judging.harness import LIMIT_OUTCOMES, Call, Transcript, is_local, submit_alone, submit_joined
+from bubblet.judging.harness import (
+    LIMIT_OUTCOMES,
+    VERDICTS,
+    Call,
+    Transcript,
+    is_local,
+    submit_alone,
+    submit_joined,
+)
 from bubblet.model import Limits, Verdict
 from bubblet.model.errors import InputError
 from bubblet.model.files import checked_files, folders_of
@@ -142,12 +151,21 @@ def _run_each(
     return records
 
 
+def _lists(transcript: Transcript, word: str) -> Iterator[list[str]]:
+    """The messages that are whole. A solution in the same process can print into the middle of one."""
+    for message in transcript.said(word):
+        with suppress(ValueError, RecursionError):
+            if type(said := json.loads(message)) is list and all(type(each) is str for each in said):
+                yield said
+
+
 def _results(transcript: Transcript, names: list[str]) -> dict[str, tuple[Verdict, str | None] | None]:
     """What one run settles, which is at least one test. None stands for a test that must be run inline."""
     results: dict[str, tuple[Verdict, str | None] | None] = {}
-    for shared in transcript.said("shares"):
-        results |= dict.fromkeys(json.loads(shared))
-    for name, verdict, detail in map(json.loads, transcript.said("test")):
+    for shared in _lists(transcript, "shares"):
+        results |= dict.fromkeys(shared)
+    tests = (each for each in _lists(transcript, "test") if len(each) == 3 and each[1] in VERDICTS)
+    for name, verdict, detail in tests:
         if not (earlier := results.get(name)) or earlier[0] == Verdict.ACCEPTED:
             results[name] = Verdict(verdict), detail or None
     # A file that did not load, or a class that could not be set up, is reported under a name of its own.

@@ -26,8 +26,11 @@ def notebook_script(name: str, content: bytes) -> bytes:
     """The code cells in order. Magics and shell lines do nothing, and saved outputs are ignored."""
     try:
         notebook = json.loads(content)
-        language = notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python").lower()
+        kernel = (notebook.get("metadata") or {}).get("kernelspec") or {}
+        language = (kernel.get("language") or "python").strip().lower()  # empty until a kernel is chosen
         cells = [_cell(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name} is damaged: its JSON breaks at line {error.lineno}") from error
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{name} is damaged, or is not a Jupyter notebook of format 4") from error
     if not language.startswith("python"):

@@ -15,6 +15,7 @@ from bubblet.judging.backend import Backend
 from bubblet.judging.comparison import failed, one_line
 from bubblet.judging.crashes import error_line
 from bubblet.judging.futures import driven
+from bubblet.judging.harness import VERDICTS
 from bubblet.model import MIB, Case, Input, Limits, Outcome, Verdict
 from bubblet.model.errors import InputError, SandboxError
 
@@ -181,12 +182,15 @@ def _settled(run: Case, token: str, names: Sequence[str]) -> dict[str, Case]:
     results: dict[str, Case] = {}
     said: dict[str, dict[str, str]] = {"starts": {}, "fault": {}, "escaped": {}, "finished": {}}
     for line in re.findall(rf"(?m)^{token} ([A-Za-z0-9+/= ]*)\n".encode(), run.stdout):
-        fields = [binascii.a2b_base64(field) for field in line.split(b" ")]
+        try:
+            fields = [binascii.a2b_base64(field) for field in line.split(b" ")]
+        except binascii.Error:  # something else printed into the middle of it
+            continue
         kind, name, detail, printed = (*(f.decode(errors="replace") for f in fields), "", "", "")[:4]
         if kind in said:
             said[kind].pop(name, None)
             said[kind][name] = detail
-        elif name in names:
+        elif name in names and kind in VERDICTS:
             case = Case(Outcome.OK, stdout=printed.encode(), verdict=Verdict(kind))
             results[name] = replace(case, detail=one_line(detail, 600) or None)
     left = [name for name in names if name not in results]
