@@ -55,7 +55,6 @@ def post(guest, token, request):
 def test_all_ten_items_hold(guest, user):
     result = bubblet(guest, user, "audit")
 
-    print(json.dumps(result))
     assert [item for item in result["items"] if item["status"] != "held"] == []
     assert (len(result["items"]), result["profile"]) == (10, "landlock")
 
