@@ -11,6 +11,7 @@ import pytest
 
 from bubblet import Attempt, InputError, Limits, Sandbox
 from bubblet.runner.attempts import MOST_ATTEMPTS
+from tests.agents.conftest import MIB, open_sandbox
 from tests.confinement.conftest import eventually, named, new_name, take_name
 
 
@@ -126,3 +127,16 @@ os.link("a", "b"); os.link("c", "d")""")
     sandbox.restore(sandbox.snapshot())
 
     assert sandbox.run("import os; print(*sorted(os.listdir()))").case.stdout == b"a b\n"
+
+
+def test_page_tables_that_the_recorder_makes_count_against_the_memory_limit():
+    """To read a path from an untouched page, the kernel makes its tables, and charges the reader for them."""
+    source = """import ctypes, mmap, time
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_size_t
+start = libc.mmap(None, ctypes.c_size_t(1 << 44), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+for place in range(start, start + (10_000 << 30), 1 << 30):
+    libc.open(ctypes.c_size_t(place), 0)
+time.sleep(0.1)"""
+    with open_sandbox("full", memory_bytes=32 * MIB) as box:
+        assert box.run(source).case.outcome == "memory_limit"

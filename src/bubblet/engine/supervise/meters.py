@@ -27,7 +27,9 @@ class CgroupMeter:
 
     def sample(self, processes: Processes, unix_bytes: int, ip_bytes: int) -> tuple[float, bool]:
         """CPU time so far, and whether the case has passed its memory limit, given what its sockets hold."""
-        passed = self._cgroup.out_of_memory() or ip_bytes > self._limits.memory_bytes
+        # The cgroup is not charged for the page tables that our own reads of its memory make.
+        uncharged = ip_bytes + processes.page_table_bytes()
+        passed = self._cgroup.out_of_memory() or uncharged > self._limits.memory_bytes
         return self._cgroup.cpu_seconds(), passed
 
     def final(self, cpu_seconds: float, resident_bytes: int) -> Usage:

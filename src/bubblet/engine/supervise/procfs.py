@@ -132,6 +132,9 @@ class Processes:
                     break
         return sum(shares.values())
 
+    def page_table_bytes(self) -> int:
+        return sum(_size(status, (b"VmPTE:",)) for status in self.living().values())
+
     def _share(self, task: str) -> int:
         """A process's memory, with each page divided among those that map it."""
         pid = task.partition("/")[0]
