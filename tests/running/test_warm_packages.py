@@ -32,6 +32,8 @@ os.path.exists('plain.ini')""",
     "seeding_numpy": "import numpy; numpy.random.seed(42)",
     "drawing_numpy": "import numpy; secret = numpy.random.normal()",
     "hooked": "forks = []; os.register_at_fork(after_in_child=lambda: forks.append(os.getpid()))",
+    "early_hook": "calls = []; os.register_at_fork(before=lambda: calls.append(1))",
+    "frozen": "import gc; os.register_at_fork(after_in_child=int); gc.freeze()",
     "shared": "import mmap; memory = mmap.mmap(-1, 16)",
     "noisy": "print('hello')",
 }
@@ -78,9 +80,8 @@ def test_only_a_package_that_no_fork_could_notice_is_kept_warm(runner, name):
     if name == "shared" and runner.profile == "landlock":
         assert b"PermissionError" in runner.run(settled(runner, name)).cases[0].stderr
         return
-    assert how(runner.run(settled(runner, name))) == (
-        "warm" if name in ("plain", "seeded", "hooked") else "cold"
-    )
+    fit = name in ("plain", "seeded", "hooked", "early_hook", "frozen")
+    assert how(runner.run(settled(runner, name))) == ("warm" if fit else "cold")
 
 
 def test_a_script_that_could_tell_the_difference_is_left_cold(runner):
@@ -99,6 +100,8 @@ def test_a_script_that_could_tell_the_difference_is_left_cold(runner):
 
 def test_a_warm_package_hears_of_the_fork_if_it_asks_to(runner):
     report = runner.run(settled(runner, "hooked") + "\nprint(hooked.forks == [os.getpid()])")
+    assert report.cases[0].stdout == b"warm\nTrue\n"
+    report = runner.run(settled(runner, "early_hook") + "\nprint(bool(early_hook.calls))")
     assert report.cases[0].stdout == b"warm\nTrue\n"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import ctypes
 import gc
 import os
@@ -23,18 +24,21 @@ def needs_python_fork() -> bool:
     random = sys.modules.get("random")
     return len(sys._current_frames()) > 1 or not all(
         getattr(hook, "__module__", None) in ("threading", "logging")
-        or getattr(hook, "__name__", None) == "_at_fork_reinit"
+        or isinstance(getattr(hook, "__self__", None), (_thread.LockType, _thread.RLock))
         or (random and hook == random.seed)
-        for hook in _hooks()
+        for moment in ("before", "after_in_parent", "after_in_child")
+        for hook in _hooks(moment)
     )
 
 
-def _hooks() -> list[object]:
-    """What `os.fork` calls in the child. Python has no name for that list, but it holds what we add to it."""
-    os.register_at_fork(after_in_child=(ours := lambda: None))
-    (hooks,) = [holder for holder in gc.get_referrers(ours) if type(holder) is list]
-    hooks.remove(ours)
-    return hooks
+def _hooks(moment: str) -> list[object]:
+    """What `os.fork` calls at that moment. Python has no name for that list, but it holds what we add."""
+    os.register_at_fork(**{moment: (ours := lambda: None)})
+    for holder in gc.get_referrers(ours):
+        if type(holder) is list:
+            holder.remove(ours)
+            return holder
+    return [ours]  # `gc.freeze` has hidden the list, so it may hold anything
 
 
 def renewals() -> list[Callable[[], object]]:
