@@ -46,7 +46,7 @@ def said(report):
     return report.compile.stdout + report.compile.stderr + case.stdout + case.stderr
 
 
-def test_a_spoilt_or_deleted_archive_does_java_no_harm(fresh):
+def test_a_spoilt_archive_does_java_no_harm(fresh):
     cache = made(fresh, "java")
     source = "class A { public static void main(String[] w) { System.out.print(7); } }"
     maps = """class A { public static void main(String[] w) throws Exception {
@@ -54,7 +54,7 @@ def test_a_spoilt_or_deleted_archive_does_java_no_harm(fresh):
 
     assert f"{cache.folder}/java.jsa".encode() in said(fresh.run(maps, language="java"))
     Path(cache.folder, "java.jsa").write_bytes(b"spoilt")
-    Path(cache.folder, "javac.jsa").unlink()
+    Path(cache.folder, "javac.jsa").write_bytes(b"")
     assert said(fresh.run(source, language="java")) == b"7"
 
 
@@ -100,6 +100,18 @@ def test_the_header_may_be_included_in_any_way(fresh):
     assert said(fresh.run(ALL + unused + SEVEN, language="cpp")) == b"7"
     shutil.rmtree(cache.folder)
     assert said(fresh.run(ALL + SEVEN, language="cpp")) == b"7"
+
+
+def test_a_cache_that_another_runner_has_made_again_does_no_harm(fresh):
+    """A Landlock rule holds to the folder that was there when its fork server started."""
+    need(fresh.languages()["cpp"] is None, "g++")
+    cache = cache_of(fresh._toolchain("cpp"))
+    files = {cache.recipe.path: b"", "bits/stdc++.h": b"#include <cstdio>"}
+    with Runner(slots=1, profile="landlock") as runner:
+        for _ in range(2):
+            cache.store(files)
+            assert said(runner.run(ALL + SEVEN, language="cpp")) == b"7"
+            shutil.rmtree(cache.folder)
 
 
 def test_the_compiler_finds_the_cache_and_the_program_does_not(fresh):

@@ -107,6 +107,15 @@ class Cache(NamedTuple):
         return os.path.exists(f"{self.folder}/{self.recipe.path}")
 
     @property
+    def identity(self) -> tuple[int, int] | None:
+        """Changes if its folder is deleted or made again."""
+        try:
+            status = os.stat(self.folder)
+        except OSError:
+            return None
+        return status.st_ino, status.st_ctime_ns
+
+    @property
     def is_needed(self) -> bool:
         home = os.path.dirname(os.path.dirname(os.path.realpath(self._compiler)))
         return not (self.recipe.shipped and glob.glob(self.recipe.shipped, root_dir=home))

@@ -24,19 +24,25 @@ class Caches:
         self._queue, self._memory_budget_bytes = queue, memory_budget_bytes
         self._lock = threading.Lock()
         self._caches: dict[str, Cache | None] = {}
-        self._using: dict[str, Toolchain] = {}
+        self._using: dict[str, tuple[object, Toolchain]] = {}
         self._asked = Counter[str]()
 
     def in_use(self, toolchain: Toolchain) -> Toolchain:
-        """The toolchain with its cache, if that has been made."""
+        """The toolchain with its cache, if that has been made.
+
+        One that has been made again is left alone, since our fork servers may have no right to read it.
+        """
         name = toolchain.language.name
         with self._lock:
             if name not in self._caches:
                 cache = cache_of(toolchain)
                 self._caches[name] = cache if cache and cache.is_needed else None
-            if name not in self._using and (cache := self._caches[name]) and cache.is_made:
-                self._using[name] = cache.using()
-        return self._using.get(name, toolchain)
+            if not ((cache := self._caches[name]) and cache.is_made):
+                return toolchain
+            if name not in self._using:
+                self._using[name] = cache.identity, cache.using()
+            identity, using = self._using[name]
+        return using if cache.identity == identity else toolchain
 
     def for_cases(self, toolchain: Toolchain) -> Toolchain:
         """What to run cases with. They see no cache that only the compiler needs."""
