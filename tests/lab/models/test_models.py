@@ -20,6 +20,7 @@ from bubblet.model.items import ITEMS
 from tests.conftest import need
 from tests.lab.endpoint import serving
 from tests.lab.scripted import events
+from tests.network import cut_off
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -36,6 +37,7 @@ def smollm():
         need(False, f"{SMOLLM} ({error})")
 
 
+@cut_off
 def test_the_real_model_runs_in_an_audited_sandbox(smollm, cli, tmp_path):
     folder = RunFolder(tmp_path / "run")
     options = ["--iterations", 3, "--seed", 1, "--threads", 1, "--set", "sampling.reply_tokens=48"]
@@ -50,6 +52,7 @@ def test_the_real_model_runs_in_an_audited_sandbox(smollm, cli, tmp_path):
     assert all(thought["cached_tokens"] > 150 for thought in thoughts[1:])  # the prompt's prefix is stable
 
 
+@cut_off
 def test_the_converted_model_makes_sense_and_outlasts_an_overflow_and_a_crash(smollm):
     question = asking("What is the capital of France?", temperature=0, reply_tokens=12, context_tokens=256)
     with open_model(str(smollm), threads=1) as model:

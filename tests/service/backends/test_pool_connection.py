@@ -17,7 +17,7 @@ from bubblet.service.backends.nats.connection import Address, _admits_strangers,
 from bubblet.service.backends.nats.front_end import FrontEnd
 from bubblet.service.backends.refusals import Refusal
 from tests.conftest import need
-from tests.service.backends.network import HUB, can_make_networks, in_own_network
+from tests.network import HUB, can_make_networks, in_own_network
 
 SECRET = "canary-of-the-broker"
 SIGNED = ("--user", "pool", "--pass", SECRET)

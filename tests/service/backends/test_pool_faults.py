@@ -12,7 +12,7 @@ from benchmarks.serving import BRIEFLY_AUDITED, start_broker, start_service, sta
 from bubblet.service.backends.nats.intake import LEASE_SECONDS
 from bubblet.service.tokens import add_token
 from tests.conftest import need
-from tests.service.backends.network import HUB, can_make_networks, in_own_network
+from tests.network import HUB, can_make_networks, in_own_network
 from tests.service.programs import Api
 
 # The second line differs each time that it runs, so a result that was replaced would show.

@@ -1,6 +1,7 @@
 """Several hosts on one machine, in network namespaces that have no way out."""
 
 import ctypes
+import functools
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,16 @@ def in_own_network(function):
 
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(inside).result()
+
+
+def cut_off(test):
+    """Run a test with no uplink, if we may make a network. Its fixtures still have one."""
+
+    @functools.wraps(test)
+    def run(**fixtures):
+        return in_own_network(lambda _: test(**fixtures)) if can_make_networks() else test(**fixtures)
+
+    return run
 
 
 def _ip(*commands, prefix=()):
