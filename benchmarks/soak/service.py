@@ -134,10 +134,13 @@ class Audited(Client):
     def __init__(self, service):
         super().__init__(service.url, service.tokens["probing"], retry_seconds=PATIENCE_SECONDS)
         self._service = service
-        self.profile, self.memory_budget_bytes = map(self.policy().get, ("profile", "memory_budget_bytes"))
+        self.profile, self.memory_budget_bytes = map(self._policy().get, ("profile", "memory_budget_bytes"))
 
-    def policy(self):
+    def _policy(self, *_):
         return self._service.ask("policy")
+
+    def _languages(self, *_):
+        return self.languages()
 
     def walls(self):
         return [replace(wall, runner=None) for wall in runner_walls(self)]
