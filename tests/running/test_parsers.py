@@ -87,6 +87,7 @@ def test_wall_time_follows_cpu_time():
 
 def test_a_languages_file_saved_on_windows_reads_the_same(tmp_path):
     text = EXAMPLE.read_text().replace("[awk]", "[Awk]\n").replace('[".awk"]', '"AWK"')
+    text = text.replace("version = 1", 'version = "1"')
     (tmp_path / "saved.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
 
     assert read_languages(tmp_path / "saved.toml", KNOWN) == read_languages(EXAMPLE, KNOWN)

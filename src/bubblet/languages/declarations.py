@@ -24,7 +24,7 @@ def read_languages(path: str | os.PathLike[str], known: dict[str, Language]) -> 
         if len(text) > _LARGEST_BYTES:
             raise InputError("it is larger than 1 MiB")
         tables = tomllib.loads(text)
-        if (version := tables.pop("version", _VERSION)) != _VERSION:
+        if str(version := tables.pop("version", _VERSION)) != str(_VERSION):
             raise InputError(f"it has version {version!r}, and this bubblet reads version {_VERSION}")
         return known | {n.lower(): _language(n.lower(), t, known.get(n.lower())) for n, t in tables.items()}
     except (OSError, ValueError, RecursionError) as error:
