@@ -10,6 +10,7 @@ from bubblet.model import Limits
 from bubblet.model.errors import InputError
 
 ADD, SUBTRACT = "def add(a, b): return a + b\n", "def add(a, b): return a - b\n"
+ADDING = "def add(a, b): return a <+|-> b\n"
 CLASS = """import unittest
 class Adding(unittest.TestCase):
     def test_a(self): self.assertEqual(add(1, 2), 3)
@@ -26,6 +27,28 @@ def vector(x): return Vector(x)
 
 # name: (solution, tests, where it is judged). `<a|b>` is `a` in the right solution and `b` in a wrong one.
 TASKS = {
+    "its name is also a parameter's": (ADDING, "def check(add): assert add(1, 2) == 3\ncheck(add)", "apart"),
+    "its name is also a local variable's": (
+        ADDING,
+        "def expected(a, b):\n    add = a + b\n    return add\nassert add(1, 2) == expected(1, 2)",
+        "apart",
+    ),
+    "its name is also a method's": (ADDING, CLASS + "    def add(self): pass\nunittest.main()", "apart"),
+    "its name is also a class's attribute": (
+        ADDING,
+        "class Under:\n    add = staticmethod(add)\nassert Under.add(1, 2) == 3",
+        "apart",
+    ),
+    "its name is also a comprehension's": (
+        ADDING,
+        "assert [add(n, 1) for n in [add for add in (1, 2)]] == [2, 3]",
+        "apart",
+    ),
+    "it has a variable of the tests' name": (
+        "want = -1\n" + ADDING,
+        "def start():\n    global want\n    want = 3\nstart()\ngot = add(1, 2)\nassert got == want",
+        "apart",
+    ),
     "sorts the caller's list": (
         "def least(xs):\n    <xs = sorted(xs)|xs.sort()>\n    return xs[0]",
         "xs = [2, 1]\nassert least(xs) == 1\nassert xs == [2, 1]",

@@ -150,3 +150,8 @@ def test_a_message_that_was_printed_into_passes_no_test_and_spoils_no_other(brok
     results = _results(Transcript(Case(Outcome.OK), messages, messages[-1]), ["a", "b"])
 
     assert results == {"a": ("accepted", None), "b": ("runtime_error", "the test was not run")}
+
+
+def test_a_star_import_brings_a_name_that_is_also_a_local_variable(runner):
+    tests = "from calc import *\ndef expected(add): return add\ndef test_a(): assert add(1, 2) == expected(3)"
+    assert [verdicts(run(runner, each, tests)) for each in (RIGHT, WRONG)] == [["accepted"], ["wrong_answer"]]

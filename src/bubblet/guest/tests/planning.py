@@ -44,6 +44,7 @@ def _read(text: str, setup: str, entry_points: list[str] | None) -> str:
     helpers = compiled(setup, SETUP, ast.PyCF_ONLY_AST)
     tree = compiled(text, TESTS, ast.PyCF_ONLY_AST)
     tests = Reading(tree.body)
+    tests.resolve_scopes(text)
     if fault := why_unfit(tests, helpers.body):
         raise Broken(fault)
     whole = tests if _COPIES_SUFFICE in setup else _with_helpers(tests, helpers, entry_points or [])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import re
+import symtable
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -37,6 +38,24 @@ class Reading:
 
     def of(self, *kinds: type) -> list[Any]:
         return [node for kind in kinds for node in self.nodes[kind]]
+
+    def resolve_scopes(self, *texts: str) -> None:
+        """Let a name be lacking though some inner scope of the texts binds it, as `def check(add)` does."""
+        try:
+            scopes = [symtable.symtable(text.removeprefix("\ufeff"), "", "exec") for text in texts]
+        except SyntaxError:  # compiling will report it
+            return
+        doubtful, read_from_outside, defined = (self.read & self.bound) - BUILTINS, set(), set()
+        for scope in scopes:
+            scopes += scope.get_children()
+            for name in doubtful.intersection(scope.get_identifiers()):
+                symbol = scope.lookup(name)
+                is_global = scope.get_type() == "module" or symbol.is_global()
+                if is_global and (symbol.is_assigned() or symbol.is_imported()):
+                    defined.add(name)
+                elif symbol.is_referenced() and (is_global or type(scope) is symtable.Class):
+                    read_from_outside.add(name)
+        self.lacking |= read_from_outside - defined
 
     def _imports(self) -> Iterator[tuple[str, str]]:
         """Each name that an import binds, with its dotted origin."""

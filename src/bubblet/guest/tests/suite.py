@@ -75,6 +75,7 @@ class _Suite:
         self.whole = Reading(
             [*self._helpers, *(s for path in paths for s in self._readings[path].statements)]
         )
+        self.whole.resolve_scopes(*self._texts.values())
         self._theirs = {part.removesuffix(".py") for path in given for part in path.split("/")}
         self.libraries = {origin.partition(".")[0] for origin in self.whole.imports.values()} - {""}
         self.own = {name for name in self.libraries - self._theirs if not _is_installed(name)}
