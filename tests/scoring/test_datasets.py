@@ -109,6 +109,19 @@ def test_mbpp_plus_written_out_runs_both_of_its_fields(scored):
     assert (result.data_set, result.passed, result.base_passed) == ("MBPP+", 1, 2)
 
 
+def test_mbpp_plus_written_out_compares_a_result_that_is_too_large_to_cross(scored):
+    reference = "def f(n): return [('a long word' * 100, 1)] * n\n"
+    tests = f"""def assertion(out, exp, atol): assert out == exp
+{reference.replace("f(n)", "ref_func(n)")}
+for i, inp in enumerate([[1], [70_000]]):
+    assertion(f(*inp), ref_func(*inp), 0)
+"""
+    problem = {"task_id": 2, "test_list": ["assert f(0) == []"], "test": tests}
+    wrong = [reference.replace("1)", f"1 + (n {size}))") for size in ("> 1", "== 1")]
+    _, rows = scored(problem, reference, *wrong)
+    assert [row["verdict"] for row in rows] == ["accepted", "wrong_answer", "wrong_answer"]
+
+
 def test_bigcodebench_runs_its_class_after_the_prompts_imports(scored):
     result, rows = scored(
         BIGCODEBENCH, "def task_func(): return random.randint(1, 6)", {"completion": "    return 4"}, ""

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from dataclasses import replace
 
 from bubblet.judging.inside import wrapper_source
@@ -19,6 +20,12 @@ _REPAIRS = {
     "assert _poly(*candidate(*inp), inp) <=": "assert abs(_poly(*inp, candidate(*inp))) <=",
     "(out is not None)\n\n": "(out is not None)\n    assert exact_match\n",
 }
+# Where the results were too large to write out, the tests call the reference. They may fill gigabytes.
+_AGAINST_REFERENCE = re.compile(r"assertion\((\w+)\(\*inp\), ref_func\(\*inp\), 0\)")
+_BY_HASH_IF_LONG = """exp = ref_func(*inp)
+    if by_hash := isinstance(exp, list) and len(exp) > 50_000 and isinstance(exp[0], tuple):
+        exp = {"length": len(exp), "hash": hash(tuple(exp))}
+    assertion(_timed_call(0, inp, by_hash), exp, 0)"""
 # This follows the solution, so it uses no builtin, which the solution may have hidden.
 # EvalPlus limits each call. This timer counts CPU time, and its signal ends the process even inside C code.
 _TIMED_CALL = """
@@ -54,7 +61,10 @@ def task_of(row: Row) -> TestedTask | ExtendedTask:
         tests = tests.replace(broken, repaired)
     if row.has("test_list"):
         base = mbpp.task_of(row)
-        return ExtendedTask(base, replace(base, tests=tests, limits=_LIMITS))
+        plus = replace(base, tests=tests, limits=_LIMITS)
+        if call := _AGAINST_REFERENCE.search(tests):
+            plus = _through_timed_call(replace(plus, tests=tests.replace(call[0], _BY_HASH_IF_LONG)), call[1])
+        return ExtendedTask(base, plus)
     return replace(humaneval.task_of(Row(row.place, {**row.fields, "test": tests})), limits=_LIMITS)
 
 
@@ -76,10 +86,11 @@ def _on_inputs(row: Row, group: str) -> TestedTask:
         row.refuse("atol", "must be a number")
     arguments = [group, name, _mbpp_number(row), tolerance, task.reference.text, json.dumps(inputs)]
     setup = f"{_oracle()}\ndef _compare(call):\n    compare(call, *{arguments!r})\n"
-    ending = _TIMED_CALL.format(name=name)
-    return replace(
-        task, setup=setup, entry_points=["_timed_call"], asks_for=[name], ending=ending, limits=_LIMITS
-    )
+    return _through_timed_call(replace(task, setup=setup, limits=_LIMITS), name)
+
+
+def _through_timed_call(task: TestedTask, name: str) -> TestedTask:
+    return replace(task, entry_points=["_timed_call"], asks_for=[name], ending=_TIMED_CALL.format(name=name))
 
 
 @functools.cache
