@@ -27,12 +27,13 @@ _EVALPLUS = """
 import json, sys
 import evalplus.eval
 evalplus.eval.query_maximum_memory_bytes = lambda: None  # it reads /proc/meminfo, which a sandbox lacks
-from evalplus.data.mbpp import mbpp_deserialize_inputs
 from evalplus.eval import untrusted_check
 from evalplus.eval._special_oracle import MBPP_OUTPUT_NOT_NONE_TASKS
 from evalplus.gen.util import trusted_exec
 task, programs = json.load(sys.stdin)
 name, kind = task["entry_point"], task["task_id"].partition("/")[0].lower()
+if kind == "mbpp":  # it brings in the package `datasets`, which is slow
+    from evalplus.data.mbpp import mbpp_deserialize_inputs
 passing = [dict.fromkeys(programs)]
 for inputs in (task["base_input"], task["plus_input"]):
     inputs = mbpp_deserialize_inputs(task["task_id"], inputs) if kind == "mbpp" else inputs
