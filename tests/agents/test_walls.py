@@ -1,8 +1,9 @@
 """The audit's probes through `run_code` and `exec`, and two Sandboxes side by side.
 
-One probe of each item runs by default. With BUBBLET_TEST_WHOLE_AUDIT=1, every probe does.
+One probe of each item runs by default. With BUBBLET_TEST_WHOLE_AUDIT=1, every probe does that fits.
 """
 
+import contextlib
 import os
 import threading
 from concurrent.futures import Future
@@ -10,6 +11,7 @@ from dataclasses import replace
 
 from bubblet import Case, Report, Sandbox
 from bubblet.audit.auditing import _examine
+from bubblet.audit.probes import PROBES as EVERY_PROBE
 from bubblet.audit.walls import runner_walls
 from bubblet.model.items import ITEMS
 from bubblet.model.sandbox.calls import CodeCall, CommandCall
@@ -22,6 +24,10 @@ PROBES = (
     *("fill-disk/work", "spawn-processes/fork", "exhaust-memory/heap", "write-outside/append"),
     *("outlive-run/daemon", "read-neighbour/signal"),
 )
+if os.environ.get("BUBBLET_TEST_WHOLE_AUDIT"):
+    # The interpreter has pipes of its own, so the first has a test below. The second needs a runner's option.
+    UNFIT = {"read-credentials/descriptors", "write-outside/start-up"}
+    PROBES = tuple({f"{probe.item}/{probe.name}" for probe in EVERY_PROBE} - UNFIT)
 
 
 def by_code(box, source):
@@ -73,7 +79,7 @@ def test_the_ten_items_hold_through_code_and_commands(box):
         for name, submit in ways.items()
     ]
 
-    found = _examine(walls, () if os.environ.get("BUBBLET_TEST_WHOLE_AUDIT") else PROBES)
+    found = _examine(walls, PROBES)
 
     results = {f"{item.id}/{probe.name}": probe for item, probes in found.items() for probe in probes}
     print(*(f"{name}: {probe.status}" for name, probe in results.items()), sep=", ")
@@ -81,6 +87,25 @@ def test_the_ten_items_hold_through_code_and_commands(box):
         name: probe.runs for name, probe in results.items() if probe.status not in ("held", "left_out")
     } == {}
     assert {item for item, probes in found.items() if any(p.status == "held" for p in probes)} == set(ITEMS)
+
+
+LIST_DESCRIPTORS = """import os, stat
+for number in range(3, 1024):
+    try:
+        print(stat.S_ISFIFO(os.fstat(number).st_mode), os.fstat(number).st_ino)
+    except OSError:
+        pass"""
+
+
+def test_the_only_descriptors_are_pipes_that_end_inside(box):
+    held = [line.split() for line in box.run_code(LIST_DESCRIPTORS).stdout.decode().splitlines()]
+    ours = set()
+    for number in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):  # the listing's own
+            ours.add(os.readlink(f"/proc/self/fd/{number}"))
+
+    assert [(is_pipe, f"pipe:[{inode}]" in ours) for is_pipe, inode in held] == [("True", False)] * 3
+    assert box.exec(["python", "-c", LIST_DESCRIPTORS]).stdout == b""
 
 
 LEAVE = """import os, socket, tempfile
