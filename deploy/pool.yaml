@@ -46,7 +46,8 @@ services:
     command: worker --pool nats://broker:4222 --pool-credentials /credentials/pool
     networks: [inside]
     volumes: ["credentials:/credentials:ro"]
-    healthcheck: {disable: true} # a worker has no port, and exits when its audit fails
+    # A worker has no port, and exits when its audit fails. `up --wait` fails if the check is disabled.
+    healthcheck: {test: [CMD, "true"], interval: 10s}
     depends_on:
       broker: {condition: service_healthy}
     restart: unless-stopped

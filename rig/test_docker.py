@@ -135,18 +135,24 @@ def test_the_pool_runs_a_program(guest):
 
 def test_the_lab_plants_files_and_is_observed_with_no_network(guest):
     replies = "/data/climber.jsonl"
-    first_script = """until grep -qs '"type": *"script"' first/events.jsonl; do sleep 1; done"""
     with compose(guest, "lab") as run:
+
+        def wait_for(pattern):
+            script = f"until grep -qs '{pattern}' first/events.jsonl; do sleep 1; done"
+            run(f"exec lab timeout 300 sh -c {shlex.quote(script)}")
+
         run("up --detach")
         run(f"cp examples/lab/climber.jsonl lab:{replies}")
         run(f"exec -d lab bubblet lab run ladder --model {replies} --dir first --set pause_seconds=20")
-        run(f"exec lab timeout 900 sh -c {shlex.quote(first_script)}")
+        wait_for('"type": *"script"')
         run("exec lab bubblet observe --pause")  # only a live run can be paused
         run("exec lab bubblet observe --kill")
+        wait_for('"reason": *"killed"')
         devices = run("exec lab ls /sys/class/net").split()
         events = [json.loads(line) for line in run("exec lab cat first/events.jsonl").splitlines()]
 
-    assert (devices, events[0]["profile"], events[-1]["reason"]) == (["lo"], "namespaces", "killed")
+    reasons = [event["reason"] for event in events if event["type"] == "end"]
+    assert (devices, events[0]["profile"], reasons) == (["lo"], "namespaces", ["killed"])
     assert "found" in {event["type"] for event in events}
 
 
