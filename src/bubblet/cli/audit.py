@@ -96,7 +96,8 @@ def _show(result: Audit, verbose: bool) -> None:
     if result.against is not None:
         console.print(_text(" ".join(["Command:", *result.against.split()])))
     else:
-        console.print(_text(f"Policy {result.policy_digest}. Profile: {result.profile} ({result.why})."))
+        why = "" if result.unlock else f" ({result.why})"  # the next line has the same reasons
+        console.print(_text(f"Policy {result.policy_digest}. Profile: {result.profile}{why}."))
     if result.unlock:
         console.print(_text(f"To unlock the full profile: {result.unlock}"))
 
