@@ -8,6 +8,7 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 
 import pytest
+from huggingface_hub import file_download, utils
 
 from bubblet.lab.models import DEFAULT_MODEL, open_model
 from bubblet.lab.models.base import ContextOverflowError, ModelError, Request
@@ -113,12 +114,18 @@ def hub(tmp_path, monkeypatch):
 
     with serving(Handler) as url:
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", url)
         template = url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", url)
         monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        # Versions before 1.0 copy the template, and keep a session that knows whether it is offline.
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        reset_sessions = getattr(utils, "reset_sessions", lambda: None)
+        assert file_download.hf_hub_url("owner/model", "file").startswith(url)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        reset_sessions()
         yield files
+        reset_sessions()
 
 
 @pytest.mark.parametrize("name", ["q4/m-00001-of-00003.gguf", "q4/m-00002-of-00003.gguf", "q4/m.gguf"])
