@@ -34,14 +34,14 @@ TASKS = {
         "apart",
     ),
     "its name is also a method's": (ADDING, CLASS + "    def add(self): pass\nunittest.main()", "apart"),
-    "its name is also a class's attribute": (
-        ADDING,
-        "class Under:\n    add = staticmethod(add)\nassert Under.add(1, 2) == 3",
+    "a class of tests reads its own attribute": (
+        "def pow(a, b): return a <**|*> b\n",
+        "class Under:\n    n = 3\n    m = n + 1\nassert pow(2, Under.m) == 16",
         "apart",
     ),
     "its name is also a comprehension's": (
         ADDING,
-        "assert [add(n, 1) for n in [add for add in (1, 2)]] == [2, 3]",
+        "assert add(*[add for add in (1, 2)]) == 3",
         "apart",
     ),
     "it has a variable of the tests' name": (
@@ -290,6 +290,22 @@ def test_auto_agrees_with_a_plain_harness(name, runner, trial):
         case = trial(variant(source, right), tests, limits=Limits(cpu_seconds=2))
         assert (case.verdict == "accepted") == right, case.detail
         assert (case.tests == "inline") == (judged == "inline") or not right
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "from math import *\nassert area(1) == pi",
+        "from math import *\ndef close(pi, x): return pi == x\nassert close(area(1), pi)",
+        "match [1, 3]:\n    case [radius, pi]: assert area(radius) == pi",
+    ],
+)
+@pytest.mark.parametrize("first", [0, 3])
+def test_a_solution_cannot_change_what_the_tests_have_bound(tests, first, runner, trial):
+    source = f"pi = {first}\ndef area(radius):\n    global pi\n    pi = 0\n    return 0\n"
+
+    assert runner.run(source + tests).ok
+    assert trial(source, tests).verdict == "wrong_answer"
 
 
 def random_task(rng):

@@ -221,7 +221,7 @@ def _share_names(
     """Keep in step the globals that one program would share, apart from any that could hold an answer."""
     classes, imported = plan.own_classes - offered, plan.imports.keys() - offered
     lent = mentioned & (classes | imported | plan.unread)
-    variables = [name for name in taken if type(namespace[name]) is not OpenHandle]
+    variables = {name: namespace[name] for name in taken if type(namespace[name]) is not OpenHandle}
 
     def lend() -> None:
         for name in lent & namespace.keys():
@@ -232,7 +232,11 @@ def _share_names(
                 channel.ask("lend", name, namespace[name])
 
     def refresh() -> None:
-        namespace.update({name: channel.ask("lookup", name) for name in variables})
+        for name, last in list(variables.items()):
+            if name in namespace and namespace[name] is last:
+                namespace[name] = variables[name] = channel.ask("lookup", name)
+            else:  # the tests have bound it, as `from math import *` does, so it is theirs from now on
+                del variables[name]
 
     channel.before += [lend] * bool(lent)
     channel.after += [refresh] * bool(variables)

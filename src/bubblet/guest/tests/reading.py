@@ -33,7 +33,8 @@ class Reading:
         self.imports = dict(self._imports())
         self.bound = {node.id for node in names if type(node.ctx) is ast.Store}
         self.bound.update(self.parameters, self.imports, (node.name for node in self.of(*_DEFINITIONS)))
-        self.bound.update(node.name for node in self.nodes[ast.ExceptHandler])
+        self.bound.update(node.name for node in self.of(ast.ExceptHandler, ast.MatchAs, ast.MatchStar))
+        self.bound.update(node.rest for node in self.nodes[ast.MatchMapping])
         self.lacking = self.read - self.bound - BUILTINS
 
     def of(self, *kinds: type) -> list[Any]:
@@ -41,21 +42,24 @@ class Reading:
 
     def resolve_scopes(self, *texts: str) -> None:
         """Let a name be lacking though some inner scope of the texts binds it, as `def check(add)` does."""
+        if not (doubtful := (self.read & self.bound) - BUILTINS):
+            return
         try:
             scopes = [symtable.symtable(text.removeprefix("\ufeff"), "", "exec") for text in texts]
         except SyntaxError:  # compiling will report it
             return
-        doubtful, read_from_outside, defined = (self.read & self.bound) - BUILTINS, set(), set()
+        read_globally, defined = set(), set()
         for scope in scopes:
             scopes += scope.get_children()
             for name in doubtful.intersection(scope.get_identifiers()):
                 symbol = scope.lookup(name)
-                is_global = scope.get_type() == "module" or symbol.is_global()
-                if is_global and (symbol.is_assigned() or symbol.is_imported()):
+                if scope.get_type() != "module" and not symbol.is_global():
+                    continue
+                if symbol.is_assigned() or symbol.is_imported():
                     defined.add(name)
-                elif symbol.is_referenced() and (is_global or type(scope) is symtable.Class):
-                    read_from_outside.add(name)
-        self.lacking |= read_from_outside - defined
+                elif symbol.is_referenced():
+                    read_globally.add(name)
+        self.lacking |= read_globally - defined
 
     def _imports(self) -> Iterator[tuple[str, str]]:
         """Each name that an import binds, with its dotted origin."""
