@@ -15,7 +15,8 @@ from benchmarks.fuzz import targets
 USUAL_BYTES = 10_000
 MOST = 15  # tenfold, with room for the processor's caches, a list's spare places and a noisy clock
 _SCREENING_BYTES, _FINALISTS = 500, 2
-_TOO_LITTLE_SECONDS, _TOO_LITTLE_BYTES = 50e-6, 4096  # less than this is noise
+_TOO_LITTLE_SECONDS = 50e-6  # less than this is noise
+_TOO_LITTLE_BYTES = USUAL_BYTES  # a slice of the input is free when it is all of it, and a copy otherwise
 
 
 def seconds(target, data):
