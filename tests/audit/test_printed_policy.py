@@ -1,6 +1,8 @@
 """Each line that `bubblet policy` prints is what a real case meets."""
 
 import json
+import tempfile
+import venv
 
 import pytest
 
@@ -25,9 +27,10 @@ def access(path):
         return "write"
     return ("list" if path == "/" else "read") if works(os.listdir, path) else None
 paths = json.load(sys.stdin)
+real_paths = set(map(os.path.realpath, paths))  # what the host has under /tmp is behind a link
 def unlisted(folder):
     for entry in os.scandir(folder) if works(os.listdir, folder) else ():
-        if entry.path not in paths and not entry.is_symlink():
+        if entry.path not in real_paths and not entry.is_symlink():
             yield from unlisted(entry.path) if entry.is_dir() else [entry.path]
 print(json.dumps({
     "mounts": {path: access(path) for path in paths},
@@ -55,6 +58,13 @@ def test_every_printed_path_has_the_printed_access_and_no_other_is_there(profile
     with Runner(slots=1, profile=profile) as runner:
         for cold in (False, True):
             compare(runner.policy(), lambda source, stdin: runner.run(source, [stdin], cold=cold).cases[0])  # noqa: B023
+
+
+def test_so_too_for_an_interpreter_under_tmp():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        venv.create(f"{folder}/venv", symlinks=True)
+        with Runner(slots=1, python=f"{folder}/venv/bin/python") as runner:
+            compare(runner.policy(), lambda source, stdin: runner.run(source, [stdin]).cases[0])
 
 
 def test_so_too_in_a_sandbox():
