@@ -308,6 +308,12 @@ def test_a_solution_cannot_change_what_the_tests_have_bound(tests, first, runner
     assert trial(source, tests).verdict == "wrong_answer"
 
 
+def test_nor_by_starting_with_the_very_value_that_they_import(trial):
+    source = "MINYEAR = 1\ndef code():\n    global MINYEAR\n    MINYEAR = 0\n    return 0\n"
+
+    assert trial(source, "from datetime import *\nassert code() == MINYEAR").verdict == "wrong_answer"
+
+
 def random_task(rng):
     """A function of a list, and tests that may or may not notice how it treats its argument and result."""
     value = rng.choice(["sorted(xs)", "xs[::-1]", "[xs, xs]", "list(xs)", "xs", "[[0]] * len(xs)", "KEPT"])

@@ -222,6 +222,7 @@ def _share_names(
     classes, imported = plan.own_classes - offered, plan.imports.keys() - offered
     lent = mentioned & (classes | imported | plan.unread)
     variables = {name: namespace[name] for name in taken if type(namespace[name]) is not OpenHandle}
+    starred = [name[:-2] for name in plan.imports if name.endswith(".*") and name != "solution.*"]
 
     def lend() -> None:
         for name in lent & namespace.keys():
@@ -233,7 +234,8 @@ def _share_names(
 
     def refresh() -> None:
         for name, last in list(variables.items()):
-            if name in namespace and namespace[name] is last:
+            is_imported = any(hasattr(sys.modules.get(module), name) for module in starred)
+            if name in namespace and namespace[name] is last and not is_imported:
                 namespace[name] = variables[name] = channel.ask("lookup", name)
             else:  # the tests have bound it, as `from math import *` does, so it is theirs from now on
                 del variables[name]
