@@ -21,6 +21,7 @@ from bubblet.engine.host.hierarchy import find_parents
 
 CALLS = 50
 BURST = 12
+IN_TURN = 30
 REST_SECONDS = 0.5  # as while a model thinks, and long enough for a Sandbox to be frozen
 SMALL = Limits(memory_bytes=64 << 20, disk_bytes=8 << 20)  # so that a burst fits any host's budget
 IPYKERNEL = "ipykernel, unconfined"
@@ -89,6 +90,15 @@ def back_to_back(open_one):
         return (time.perf_counter() - began) / BURST
 
 
+def in_turn(open_one):
+    """The mean time for each of a run of Sandboxes, closing included. With no rest, no work can hide."""
+    began = time.perf_counter()
+    for _ in range(IN_TURN):
+        with sandbox(open_one) as evaluate:
+            timed(evaluate, "x = 41; x + 1")
+    return (time.perf_counter() - began) / IN_TURN
+
+
 def speed(rounds, profile):
     """Every contender starts on a quiet machine, so a runner's spare has had time to start."""
     times = defaultdict(lambda: defaultdict(list))
@@ -110,6 +120,7 @@ def speed(rounds, profile):
                     times[name]["later"] += [timed(evaluate, "x + 1") for _ in range(CALLS)]
                     time.sleep(REST_SECONDS)
                     times[name]["rested"].append(timed(evaluate, "x + 1"))
+            times["runner.sandbox(), each closed in turn"]["first"].append(in_turn(pooled))
             times["Sandbox(), back to back"]["first"].append(back_to_back(plain))
             times["Sandbox(), first in a process"]["first"].append(first_in_a_process(profile))
             with Runner(profile=profile) as fresh:

@@ -76,7 +76,11 @@ def report(results, examples):
     shares = {row: inside / outside for row, (outside, inside) in counts.items() if outside}
     for row in (*CPYTHON, "cpython", "numpy"):
         if row in counts:
-            share = f"{math.floor(shares[row] * 10_000) / 100:.2f}%" if row in shares else "this Python lacks the tests"
+            share = (
+                f"{math.floor(shares[row] * 10_000) / 100:.2f}%"
+                if row in shares
+                else "this Python lacks the tests"
+            )
             print(f"| {row} | {counts[row][0]:,} | {counts[row][1]:,} | {share} |")
     return all(shares.get(suite, 0) >= TARGET for suite, _, _ in results)
 

@@ -16,6 +16,7 @@ from bubblet.audit.walls import runner_walls
 from bubblet.model.items import ITEMS
 from bubblet.model.sandbox.calls import CodeCall, CommandCall
 from bubblet.runner.sandbox.session import settle
+from bubblet.runner.sandbox.workspace import Workspaces
 from tests.agents.conftest import open_sandbox, value
 from tests.confinement.conftest import new_name
 
@@ -39,13 +40,13 @@ def by_command(box, source):
     return CommandCall.parse(["python", "probe.py"])
 
 
-def through(call_for, profile):
-    """A way to run each probe in a Sandbox of its own, which is closed before the answer."""
+def through(call_for, profile, workspaces):
+    """A way to run each probe in a Sandbox like a runner's, which is closed before the answer."""
 
     def submit(source, language, limits):
         def run():
             try:
-                with Sandbox(limits=limits, profile=profile) as box:
+                with Sandbox(limits=limits, profile=profile, _workspaces=workspaces) as box:
                     call = box._submit(call_for(box, source))
                     answer.add_done_callback(lambda _: box.kill())
                     result = call.result()
@@ -65,10 +66,11 @@ def as_case(result):
     return Case.from_json(result.to_json() | {"exit_code": int(result.outcome != "ok")})
 
 
-def test_the_ten_items_hold_through_code_and_commands(box):
+def test_the_ten_items_hold_through_code_and_commands(box, request):
+    request.addfinalizer((workspaces := Workspaces(4)).close)
     like, *_ = runner_walls(box.runner)
     like = replace(like, slots=1, concurrent=True, refuses=lambda _: "the probes are Python")
-    ways = {way.__name__: through(way, box.profile) for way in (by_code, by_command)}
+    ways = {way.__name__: through(way, box.profile, workspaces) for way in (by_code, by_command)}
     walls = [
         replace(
             like,

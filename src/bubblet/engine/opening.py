@@ -4,8 +4,8 @@ import errno
 import itertools
 import os
 import resource
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from bubblet.engine.confine.landlock import landlock_abi
@@ -78,11 +78,14 @@ class Engine:
         self.boxes.append(box)
         return box
 
+    def renew(self) -> None:
+        """Keep only the first box, which must hold the workspace, and replace that with an empty one."""
+        others, self.boxes = self.boxes[1:], self.boxes[:1]
+        with _closing(others):
+            self.boxes[0].renew_workspace()
+
     def close(self) -> None:
-        with self._owned:
-            for box in reversed(self.boxes):  # so that each is closed before any that was forked from it
-                box.hang_up()  # all at once, so that they end side by side
-                self._owned.callback(box.close)
+        with self._owned, _closing(self.boxes):
             self.boxes = []
 
     def open(self, trial: Trial) -> None:
@@ -145,6 +148,15 @@ class Engine:
     def _new_cgroup(self) -> Cgroup:
         number = next(self._numbers)
         return self._kind({name: f"{home}/{number}" for name, home in self.cgroup_homes.items()}, self._cpus)
+
+
+@contextmanager
+def _closing(boxes: list[Box]) -> Iterator[None]:
+    with ExitStack() as closing:
+        for box in reversed(boxes):  # so that each is closed before any that was forked from it
+            box.hang_up()  # all at once, so that they end side by side
+            closing.callback(box.close)
+        yield
 
 
 def open_engine(

@@ -109,9 +109,8 @@ def drop_privileges(calls: CallList, server: Settings, borrows_memory: bool) -> 
 
 @step
 def plant_files(calls: CallList, server: Settings, plan: Plan, source: Word) -> None:
-    if server["root"] and server["user_namespace"]:
-        for volume in server["root"]["volumes"]:  # with only one uid, an earlier script may have shut it
-            calls.add("fchmodat", _HERE, volume, 0o777)
+    for volume in server["root"]["volumes"] if server["root"] else ():  # an earlier script may have shut it
+        calls.add("fchmodat", _HERE, volume, 0o777)
     for folder in (*server["scratch_folders"], *plan.folders):
         calls.add("mkdirat", _HERE, folder, 0o777)
     for link, target in server["scratch_links"]:

@@ -11,7 +11,7 @@ class Root(TypedDict):
     links: dict[str, str]
     devices: dict[str, str]  # the host's device
     folders: list[str]
-    volumes: dict[str, str]  # options of a tmpfs that lasts as long as the server
+    volumes: dict[str, str]  # options of a tmpfs that lasts from one case to the next
     terminals: dict[str, str]  # options of a set of pseudo-terminals
 
 

@@ -28,8 +28,6 @@ def build_root(root: Root) -> bool:
             file.write(content)
     private = [_expose(_staged(path), *how) for path, how in root["mounts"].items()]
     private += [_add_device(_staged(path), device) for path, device in root["devices"].items()]
-    for path, options in root["volumes"].items():
-        _mount("tmpfs", _STAGE + path, "tmpfs", k.MS_NOSUID | k.MS_NODEV, options)
     for path, options in root["terminals"].items():  # read-only, so no case leaves a mode for the next
         os.mkdir(_staged(path))
         _mount("devpts", _STAGE + path, "devpts", k.MS_RDONLY | k.MS_NOSUID | k.MS_NOEXEC, options)
@@ -47,6 +45,12 @@ def enter_root() -> None:
     k.syscall("pivot_root", b".", b".")
     k.detach(b".")
     os.chdir("/")
+
+
+def mount_volumes(root: Root, user: int) -> None:
+    """Once inside the root, and by the server itself: it could not replace a mount that is locked."""
+    for path, options in root["volumes"].items():
+        _mount("tmpfs", path, "tmpfs", k.MS_NOSUID | k.MS_NODEV, f"{options},uid={user},gid={user}")
 
 
 def _mount(source: str, target: str, kind: str, flags: int, options: str = "") -> None:

@@ -20,6 +20,7 @@ from bubblet.guest.warm import prepare
 from . import kernel as k
 from . import landlock, wire
 from .perform import child_main, perform
+from .root import mount_volumes
 from .tracer import Tracer
 
 TYPE_CHECKING = False
@@ -57,6 +58,8 @@ def serve(settings: Settings, control: socket) -> NoReturn:
                 server.run_case(fds, *wire.FIELDS[wire.RUN].unpack_from(message, 1))
             elif message == wire.NATIVE:
                 server.load_native(*fds)
+            elif message == wire.RENEW:
+                server.renew()
             elif message == wire.SPLIT:  # anything else came too late for the case it was meant for
                 server.split(fds)
     except Exception as error:
@@ -98,8 +101,7 @@ class _Server:
         self.perform: Perform = perform
         self.spawn: Callable[[bytes, int, int], int] | None = None
         os.set_inheritable(wire.REPORT_FD, False)
-        if settings["landlock_abi"]:
-            landlock.open_paths(settings["paths"], later=("/proc", settings["scratch"]))
+        self.open_paths()
         os.close(wire.CODE_FD)
         os.close(wire.SETTINGS_FD)
         self.events = select.poll()
@@ -123,6 +125,13 @@ class _Server:
         self.fork = os.fork if settings["python"] and prepare(*warm) else k.fork
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # a case's init must have no handler
         k.prctl(k.PR_SET_DUMPABLE, 0)  # and its memory, which is ours, must be closed to the case
+
+    def open_paths(self) -> None:
+        settings = self.settings
+        if settings["root"]:
+            mount_volumes(settings["root"], settings["user"])
+        if settings["landlock_abi"]:
+            landlock.open_paths(settings["paths"], later=("/proc", settings["scratch"]))
 
     def listen(self) -> tuple[bytes, list[int]]:
         """The message that is waiting. If we were woken and none is, the supervisor is gone."""
@@ -169,6 +178,18 @@ class _Server:
             self.control.send(greeting())
         for fd in channels:
             os.close(fd)
+
+    def renew(self) -> None:
+        """Wait until the servers that we forked are dead, with all their cases. Then take new volumes."""
+        try:
+            while True:
+                os.wait()
+        except ChildProcessError:
+            self.collect_sockets()
+        for volume in self.settings["root"]["volumes"] if self.settings["root"] else ():
+            k.detach(os.fsencode(volume))
+        self.open_paths()
+        self.control.send(greeting())
 
     def new_pid_namespace(self) -> None:
         k.setns(self.pid_namespace, k.CLONE_NEWPID)  # back from the last one

@@ -17,7 +17,7 @@ FIRST_PATH_FD = 206  # and on, for the paths that Landlock allows
 
 # To the server. RUN brings the plan, the cgroups and the streams. SPLIT brings a second server's channels,
 # and NATIVE brings `perform.c` as a library.
-RUN, SPLIT, NATIVE, KILL, STOP, CONTINUE = b"r", b"2", b"n", b"k", b"s", b"c"
+RUN, SPLIT, RENEW, NATIVE, KILL, STOP, CONTINUE = b"r", b"2", b"0", b"n", b"k", b"s", b"c"
 
 # From the server.
 STARTED, DONE, FAILED = b"S", b"D", b"F"

@@ -149,7 +149,7 @@ EVERYWHERE = (
         "EPERM",
         "administer the host",
         _calls(
-            """umount2 pivot_root chroot open_tree move_mount fsopen fsmount mount_setattr reboot kexec_load
+            """pivot_root chroot open_tree move_mount fsopen fsmount mount_setattr reboot kexec_load
             init_module finit_module delete_module swapon swapoff syslog acct quotactl settimeofday
             clock_settime sethostname sync syncfs"""
         ),
@@ -190,7 +190,7 @@ IN_OWN_ROOT = (
     ),
     _allow(
         "let the fork server give a case its namespaces; the case's own filter closes these",
-        "mount",
+        "mount umount2",
         _with("setns", 1, k.CLONE_NEWPID),
         _with("unshare", 0, k.CLONE_NEWPID, k.CLONE_NEWNS | k.CLONE_NEWIPC),
     ),
@@ -264,7 +264,7 @@ NO_LOCK_IN_SIGHT = Group(
 SERVER_ONLY = Group(
     "EPERM",
     "only the fork server confines",
-    _calls("mount unshare setns seccomp landlock_create_ruleset ptrace"),
+    _calls("mount umount2 unshare setns seccomp landlock_create_ruleset ptrace"),
 )
 TRACING = _allow("let the fork server follow a case's processes; the case's own filter closes this", "ptrace")
 NO_DESCRIPTORS_IN_FLIGHT = Group(

@@ -75,6 +75,15 @@ class Box:
         self.servers = {template: ForkServer(server) for template, server in holder.servers.items()}
         self._plan.forked_servers = 1
 
+    def renew_workspace(self) -> None:
+        """Mount an empty one, once the boxes that shared it are closed. Raises SandboxError if it cannot."""
+        (server,) = self.servers.values()
+        server.cases_run += 1
+        if server.cases_run >= _CASES_PER_SERVER:
+            raise SandboxError("its fork server is due to be replaced")
+        server.send(wire.RENEW, [])
+        server.wait_for_start()
+
     def hang_up(self) -> None:
         for server in self.servers.values():
             server.hang_up()

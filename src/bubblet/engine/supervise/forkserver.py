@@ -82,7 +82,7 @@ class ForkServer:
                 self.settings = settings(self.keeper.pid)
                 encoded = marshal.dumps(self.settings, 4)  # type: ignore[arg-type]
                 self.send(wire.RUN, [lent.enter_context(Descriptors()).add(sealed_file([encoded]))])
-            self._wait_for_start()
+            self.wait_for_start()
             self._owned = owned.pop_all()
 
     def _launch(self, channels: list[int], lent: Descriptors, warm: bool) -> None:
@@ -99,7 +99,7 @@ class ForkServer:
         self.keeper = Child([sys.executable, "-I", "-S", "-c", _LAUNCH, _RESUME], environment, fds)
         self.ended = self.keeper.pidfd  # a fork of ours may hold the server's socket open after it has died
 
-    def _wait_for_start(self) -> None:
+    def wait_for_start(self) -> None:
         events = select.poll()
         for fd in (self.control.fileno(), self.ended):
             events.register(fd, select.POLLIN)

@@ -12,7 +12,6 @@ from typing import Any
 
 from bubblet.engine.policy import profiles
 from bubblet.engine.policy.jobs import Enclosure
-from bubblet.languages.catalog import Catalog
 from bubblet.model import Limits
 from bubblet.model.errors import BubbletError, HostError
 from bubblet.model.files import as_bytes
@@ -24,7 +23,7 @@ from bubblet.runner.policy import describe_policy
 from bubblet.runner.runner import Runner
 from bubblet.runner.sandbox.scripts import Scripts
 from bubblet.runner.sandbox.session import Session, settle
-from bubblet.runner.sandbox.workspace import Workspace, find_tools
+from bubblet.runner.sandbox.workspace import Wanted, Workspaces
 
 
 class Sandbox(SandboxMethods):
@@ -44,19 +43,23 @@ class Sandbox(SandboxMethods):
         tools: Sequence[str] = (),
         files: Mapping[str, str | bytes] = {},
         profile: str | None = None,
+        _workspaces: Workspaces | None = None,  # a runner's
     ) -> None:
         self._limits, self._python = limits or Limits(), python
         if profile in profiles.PROFILES and profiles.PROFILES[profile].scratch is profiles.READ_ONLY_FOLDER:
             raise HostError(f"a Sandbox needs files and processes, which the {profile} profile cannot bound")
-        catalog = Catalog(python)
-        self.tools, paths = find_tools(tools, catalog.python.runtime.paths)
         planted = {path: as_bytes(content, f"the file {path!r}") for path, content in files.items()}
-        self._enclosure = Enclosure(paths, planted, self._limits.disk_bytes)
         fit_slots(1, exactly=True)
-        self._workspace = Workspace(catalog, self._enclosure, profile, cpus)
+        workspaces = _workspaces or Workspaces(0)
+        self._workspace = workspaces.take(
+            Wanted(python, profile, cpus, tuple(tools), planted, self._limits.disk_bytes)
+        )
+        self.tools = self._workspace.tools
         self._scripts = Scripts(self._workspace, self._limits)
         self._session = Session(self._workspace, self._limits)
-        self._parts = _Parts(self._workspace, self._scripts, self._session)
+        self._parts = _Parts(
+            functools.partial(workspaces.give_back, self._workspace), self._scripts, self._session
+        )
         weakref.finalize(self, self._parts.close_unawaited)
         # A runner replaces these two, so that its Sandboxes stay inside its memory budget.
         self._room_for_script: Callable[[], AbstractContextManager[object]] = nullcontext
@@ -88,7 +91,9 @@ class Sandbox(SandboxMethods):
     @functools.cached_property
     def runner(self) -> Runner:
         """A runner with this sandbox's mounts and filters, and no workspace, for auditing its policy."""
-        return _AuditedRunner(replace(self._enclosure, workspace_bytes=0), self._python, self.profile)
+        return _AuditedRunner(
+            replace(self._workspace.enclosure, workspace_bytes=0), self._python, self.profile
+        )
 
     def policy(self) -> dict[str, Any]:
         """What a script can reach, as JSON."""
@@ -163,9 +168,9 @@ class Sandbox(SandboxMethods):
 class _Parts:
     """What must be closed, apart from the Sandbox so that one that is forgotten can still be collected."""
 
-    def __init__(self, workspace: Workspace, scripts: Scripts, session: Session) -> None:
+    def __init__(self, give_back: Callable[[], None], scripts: Scripts, session: Session) -> None:
         self.afterwards = ExitStack()
-        self._workspace, self._scripts, self._session = workspace, scripts, session
+        self._give_back, self._scripts, self._session = give_back, scripts, session
         self._pid, self._lock, self._closed = os.getpid(), threading.Lock(), False
 
     def check_process(self) -> None:
@@ -183,7 +188,7 @@ class _Parts:
                 self._closed = True
                 self._scripts.close()
                 self._session.close()
-                self._workspace.engine.close()
+                self._give_back()
 
     def close_unawaited(self) -> None:
         """Close from a thread of its own, since the collector may call this under any lock."""

@@ -14,7 +14,10 @@ from bubblet.model.errors import BubbletError
 from bubblet.model.sandbox.calls import CodeCall
 from bubblet.runner.sandbox.sandbox import Sandbox
 from bubblet.runner.sandbox.session import settle
+from bubblet.runner.sandbox.workspace import Workspaces
 from bubblet.runner.slots import Budget
+
+_IDLE_FOR_A_SPARE = 4  # workspaces, of about 10 MiB each
 
 
 class Spares:
@@ -25,6 +28,7 @@ class Spares:
 
     def __init__(self, budget: Budget, most: int) -> None:
         self._budget, self._most, self._wanted = budget, most, 1
+        self._workspaces = Workspaces(_IDLE_FOR_A_SPARE * most)
         self._open: weakref.WeakSet[Sandbox] = weakref.WeakSet()
         self._settings: Mapping[str, Any] = {}
         self._spares: deque[Future[Sandbox]] = deque()
@@ -34,6 +38,7 @@ class Spares:
 
     def open(self, settings: Mapping[str, Any], open_another: Callable[[], Sandbox]) -> Sandbox:
         limits: Limits = settings["limits"]
+        settings = {**settings, "_workspaces": self._workspaces}
         with ExitStack() as on_failure:
             share = on_failure.enter_context(ExitStack())
             share.enter_context(self._budget.kept(limits.memory_bytes + limits.disk_bytes))
@@ -62,6 +67,7 @@ class Spares:
             closing.callback(_discard, spares)
             for sandbox in sandboxes:
                 closing.callback(sandbox.close)
+            closing.callback(self._workspaces.close)  # first, so that none is renewed in vain
 
     def _take(self, settings: Mapping[str, Any]) -> Sandbox | None:
         """The oldest spare, if the spares have these settings. Otherwise they are closed."""

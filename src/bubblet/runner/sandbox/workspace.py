@@ -5,6 +5,8 @@ import os
 import shutil
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
 from bubblet.engine.opening import open_engine
 from bubblet.engine.policy.jobs import Enclosure, Job
@@ -18,16 +20,35 @@ from bubblet.model.errors import SandboxError
 _TOOL_FOLDERS = ("/usr/include", "/usr/libexec")
 
 
+class Wanted(NamedTuple):
+    """All that a workspace depends on."""
+
+    python: str | os.PathLike[str] | None
+    profile: str | None
+    cpus: float | None
+    tools: tuple[str, ...]
+    planted: Mapping[str, bytes]
+    disk_bytes: int
+
+
 class Workspace:
     """Where it is a mount, the first box only holds it. So no fault or signal in another box can reach it."""
 
-    def __init__(self, catalog: Catalog, enclosure: Enclosure, profile: str | None, cpus: float | None):
-        self.catalog = catalog
-        self.engine = open_engine(self._job, profile=profile, enclosure=enclosure, cpus=cpus)
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted, self.catalog = wanted, Catalog(wanted.python)
+        self.tools, paths = find_tools(wanted.tools, self.catalog.python.runtime.paths)
+        self.enclosure = Enclosure(paths, wanted.planted, wanted.disk_bytes)
+        self.engine = open_engine(
+            self._job, profile=wanted.profile, enclosure=self.enclosure, cpus=wanted.cpus
+        )
         self._first = self.engine.boxes[0]
         self.path = self._first.scratch.place.working_folder
         self._unused = [] if self._first.holds_workspace else [self._first]
         self._lock = threading.Lock()
+
+    @property
+    def is_alive(self) -> bool:
+        return not any(server.keeper.has_ended(0) for server in self._first.servers.values())
 
     def job(self, source: str | bytes, limits: Limits) -> Job:
         return self._job(self.engine.policy, source, limits)
@@ -47,10 +68,59 @@ class Workspace:
             box.close()
         return self.new_box()
 
+    def renew(self) -> bool:
+        """End all that its Sandbox had, and say whether it is now as good as new. Only a mount can be."""
+        if self._first.holds_workspace:
+            with suppress(SandboxError):
+                self.engine.renew()
+                return True
+        return False
+
     def _job(self, policy: Policy, source: str | bytes, limits: Limits) -> Job:
         """Every job has the one template, since the workspace is mounted in its fork server."""
         job = self.catalog.script_job(policy, source, limits)
         return job._replace(template=job.template._replace(preload=(), loopback=policy.own_root))
+
+
+class Workspaces:
+    """Keeps the `most` that were last closed, so that a later Sandbox need not start a fork server.
+
+    That server has run no Sandbox's code, only forked the servers that did.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most, self._idle, self._lock = most, list[Workspace](), threading.Lock()
+
+    def take(self, wanted: Wanted) -> Workspace:
+        while True:
+            with self._lock:
+                kept = next((each for each in reversed(self._idle) if each.wanted == wanted), None)
+                if kept:
+                    self._idle.remove(kept)
+            if not kept:
+                return Workspace(wanted)
+            if kept.is_alive:
+                return kept
+            kept.engine.close()
+
+    def give_back(self, workspace: Workspace) -> None:
+        """Returns once every process of its Sandbox is dead, and its files are gone."""
+        surplus = [workspace]
+        try:
+            if self._most and workspace.renew():
+                with self._lock:
+                    self._idle.append(workspace)
+                    surplus = [self._idle.pop(0)] if len(self._idle) > self._most else []
+        finally:
+            for each in surplus:
+                each.engine.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._most, idle, self._idle = 0, self._idle, []
+        with ExitStack() as closing:
+            for workspace in idle:
+                closing.callback(workspace.engine.close)
 
 
 def find_tools(names: Sequence[str], sites: Iterable[str]) -> tuple[tuple[str, ...], Mapping[str, str]]:

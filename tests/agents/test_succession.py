@@ -1,0 +1,110 @@
+"""A runner's Sandbox takes over the fork server of one that has closed, and nothing else of it."""
+
+import os
+import signal
+
+import pytest
+
+from benchmarks.serving import descendants, survivors
+from bubblet import BubbletError, Limits, Runner, Sandbox
+from bubblet.runner.sandbox.workspace import Workspaces
+from tests.agents.conftest import MIB, open_sandbox, value
+from tests.confinement.conftest import named, new_name, take_name
+
+LIMITS = Limits(cpu_seconds=60, disk_bytes=MIB)
+LEAVE = """import fcntl, os, socket, tempfile
+for folder in (".", os.path.expanduser("~"), tempfile.gettempdir()):
+    open(f"{folder}/left", "w").write("x" * 500_000)
+os.utime(".", (7, 7))
+os.chmod(".", 0o701)
+# A socket that is sent to itself outlives its process, and so do the files that are sent with it.
+lock, server, pair = open(os.__file__), socket.socket(socket.AF_UNIX), socket.socketpair()
+fcntl.flock(lock, fcntl.LOCK_EX)
+server.bind("\\0left")
+server.listen()
+socket.send_fds(pair[0], [b"x"], [each.fileno() for each in (*pair, lock, server)])
+"""
+LOOK = """import fcntl, os, socket, tempfile
+fcntl.flock(open(os.__file__), fcntl.LOCK_EX | fcntl.LOCK_NB)
+socket.socket(socket.AF_UNIX).bind("\\0left")
+top, room = os.stat("."), os.statvfs(".")
+print(top.st_mode, top.st_mtime > 7, top.st_atime > 7, room.f_bfree, room.f_ffree, os.listdir())
+print(os.path.exists(os.path.expanduser("~/left")), os.listdir(tempfile.gettempdir()), os.getpid())
+print(os.fstat(os.open("new", os.O_CREAT)).st_ino)
+"""
+
+
+@pytest.fixture
+def workspaces():
+    yield (kept := Workspaces(1))
+    kept.close()
+
+
+def keeper_of(box):
+    (server,) = box._workspace.engine.boxes[0].servers.values()
+    return server.keeper
+
+
+@pytest.mark.parametrize("profile", ["full", "namespaces"])
+@pytest.mark.parametrize("by_script", [True, False])
+def test_a_successor_finds_what_a_new_sandbox_would(profile, by_script, workspaces):
+    def run(box, source):
+        result = box.run(source).case if by_script else box.run_code(source)
+        assert result.outcome == "ok", result
+        return result.stdout
+
+    with open_sandbox(profile, disk_bytes=MIB) as new:
+        expected = run(new, LOOK)
+    name = new_name()
+    with Sandbox(limits=LIMITS, profile=profile, _workspaces=workspaces) as first:
+        value(first, take_name(name) + "import os, time\nif not os.fork(): os.setsid(); time.sleep(120)")
+        run(first, LEAVE)
+        keeper = keeper_of(first)
+        assert (len(named(name)), first.read_file("left")[:1]) == (2, b"x")
+    assert not named(name)
+
+    with Sandbox(limits=LIMITS, profile=profile, _workspaces=workspaces) as second:
+        assert (keeper_of(second), run(second, LOOK)) == (keeper, expected)
+        for stale in (lambda: first.read_file("new"), lambda: first.run("pass"), first.snapshot):
+            with pytest.raises(BubbletError, match="closed"):
+                stale()
+        first.close()
+        assert second.read_file("new") == b""
+
+
+@pytest.mark.parametrize(
+    "other", [{"files": {"/etc/planted": "theirs"}}, {"limits": Limits(disk_bytes=2 * MIB)}, {"cpus": 0.5}]
+)
+def test_only_a_sandbox_with_the_same_settings_succeeds_another(other, workspaces):
+    settings = {"limits": LIMITS, "files": {"/etc/planted": "ours"}, "_workspaces": workspaces}
+    with Sandbox(**settings | other) as first:
+        keeper = keeper_of(first)
+
+    with Sandbox(**settings) as second:
+        assert (keeper_of(second) is keeper, second.read_file("/etc/planted")) == (False, b"ours")
+    assert not os.path.exists(f"/proc/{keeper.pid}")  # there was room to keep only one
+
+
+@pytest.mark.parametrize("while_open", [True, False])
+def test_a_fork_server_that_has_died_is_not_taken_over(while_open, workspaces):
+    with Sandbox(_workspaces=workspaces) as first:
+        keeper = keeper_of(first)
+        if not while_open:
+            first.close()
+        signal.pidfd_send_signal(keeper.pidfd, signal.SIGKILL)
+        assert keeper.has_ended(60)
+
+    with Sandbox(_workspaces=workspaces) as second:
+        assert value(second, "6 * 7") == "42"
+
+
+def test_a_runner_starts_few_servers_for_sandboxes_in_turn_and_ends_them_all(profile):
+    before, keepers = descendants(os.getpid()), set()
+    with Runner(slots=1, profile=profile) as runner:
+        for _ in range(5):
+            with runner.sandbox() as box:
+                assert value(box, "import os; os.mkdir('made'); os.listdir()") == "['made']"
+                keepers.add(keeper_of(box))
+
+    assert len(keepers) == 5 if profile == "landlock" else len(keepers) <= 3
+    assert not survivors(descendants(os.getpid()) - before)
