@@ -69,6 +69,7 @@ def test_a_weaker_profile_holds_all_ten(profile):
 def test_the_lab_s_sandbox_holds_though_it_may_make_ip_sockets():
     with Sandbox() as sandbox:
         result = audit(sandbox.runner, only=["connect-out", "reach-metadata"])
+        assert result.policy_digest == sandbox.policy()["digest"]
 
     assert result.held, not_held(result)
     assert "has no route" in result.items[1].probes[-1].evidence

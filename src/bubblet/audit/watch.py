@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import secrets
 import signal
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ def new_tag() -> int:
 def find(tag: int) -> list[Process]:
     """Every living process that wears the tag, in whatever namespace."""
     pids = {int(name) for name in os.listdir("/proc") if name.isdigit()} - _kernel_threads()
-    found = (_read(pid, tag) for pid in sorted(pids))
+    found = (_read(pid, tag) for pid in sorted(pids) if _may_wear(pid, tag))
     return [process for process in found if process]
 
 
@@ -120,6 +121,14 @@ def _kernel_threads() -> set[int]:
             with open("/proc/2/task/2/children", "rb", buffering=0) as children:
                 return set(map(int, children.readall().split()))
     return set()
+
+
+def _may_wear(pid: int, tag: int) -> bool:
+    """Asking costs a twentieth of reading a process's status, but only its own user and root may."""
+    try:
+        return resource.prlimit(pid, resource.RLIMIT_RSS)[0] & ~1 == tag
+    except (OSError, AttributeError):  # some builds of Python lack the call
+        return True
 
 
 def _read(pid: int, tag: int) -> Process | None:

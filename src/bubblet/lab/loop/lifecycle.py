@@ -127,8 +127,7 @@ def _audited(sandbox: Sandbox, auditor: Auditor) -> dict[str, Any]:
         raise HostError(
             f"the lab's sandbox failed its audit, so nothing was run: {failed}; see bubblet audit"
         )
-    policy = sandbox.policy()
-    return {"policy_digest": policy["digest"], "profile": policy["profile"], "audit": statuses}
+    return {"policy_digest": sandbox.runner.policy_digest, "profile": sandbox.profile, "audit": statuses}
 
 
 def _start(plan: Plan, planted: list[dict[str, Any]]) -> dict[str, Any]:
