@@ -1,7 +1,9 @@
 """Fixtures for the whole suite."""
 
 import gc
+import importlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +16,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
 
 def pytest_addoption(parser):
@@ -34,6 +37,7 @@ def pytest_configure():
 
 
 def pytest_collection_finish():
+    importlib.import_module("tests.toolchains")
     gc.freeze()  # or every full collection would search all the libraries that the tests have imported
 
 
@@ -72,6 +76,16 @@ def data():
     if not folder.is_dir():
         pytest.skip("needs the public data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium's headless shell, which takes half the time, or else Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    need(program := shutil.which("chromium-headless-shell") or shutil.which("chromium"), "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """Native code starts a case sooner, and in just the same state as Python does."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -113,8 +112,3 @@ def test_without_a_compiler_python_goes_on_unless_native_code_was_demanded(monke
     monkeypatch.setenv("BUBBLET_NATIVE", "1")
     with pytest.raises(HostError, match="BUBBLET_NATIVE=1 needs"):
         Runner(slots=1)
-
-
-def test_the_audit_holds_without_it_too(cli):
-    done = cli("audit", "--json", env=os.environ | {"BUBBLET_NATIVE": "0"})
-    assert json.loads(done.stdout)["held"] is True

@@ -1,7 +1,5 @@
 """The page shows the cause of each failure, in a real browser."""
 
-import shutil
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +7,6 @@ from hypothesis import strategies as st
 from bubblet.grading import Problem, grade
 from bubblet.grading.excerpts import around, ends_of
 from bubblet.grading.reports.page import to_html
-from tests.conftest import need
 
 LINES = "print(*(f'row {n}' for n in range(1, %d)), sep='\\n')\n"
 PROGRAMS = {
@@ -23,20 +20,15 @@ PROGRAMS = {
 
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory, runner):
-    need(shutil.which("chromium"), "chromium")
-    playwright = pytest.importorskip("playwright.sync_api")
+def page(tmp_path_factory, runner, browser):
     folder = tmp_path_factory.mktemp("page")
     for name, text in {"1.in": "", "1.ans": "".join(f"row {n}\n" for n in range(1, 301)), **PROGRAMS}.items():
         (folder / name).write_text(text)
     problem = Problem.load(folder).compared_by(mode="exact")
     html = to_html(grade(problem, [folder / name for name in PROGRAMS], runner=runner))
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        opened = browser.new_page(viewport={"width": 390, "height": 800}, offline=True)
-        opened.set_content(html)
-        yield opened
-        browser.close()
+    opened = browser.new_page(viewport={"width": 390, "height": 800}, offline=True)
+    opened.set_content(html)
+    return opened
 
 
 def shown(page, number):

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-import sys
+from contextlib import ExitStack
 
 import pyseccomp
 import pytest
@@ -24,23 +24,18 @@ WALL_SECONDS = 0.6
 LIMITS = Limits(wall_seconds=WALL_SECONDS)
 
 
-@pytest.fixture(scope="module", params=["full", "namespaces"])
+@pytest.fixture(params=["full", "namespaces"])
 def crowded(request):
     """A runner on one core, beside six spinners. Each has a session, or they might all get one share."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [max(cores)])
-    spin = "import os, time\nend = time.monotonic() + 120\nwhile time.monotonic() < end: pass"
-    spinners = [
-        subprocess.Popen([sys.executable, "-IS", "-c", spin], start_new_session=True) for _ in range(6)
-    ]
-    try:
-        with Runner(slots=1, profile=request.param) as runner:
-            yield runner
-    finally:
-        os.sched_setaffinity(0, cores)
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
+    spin = ["prlimit", "--cpu=60", "sh", "-c", "while :; do :; done"]
+    with ExitStack() as stack:
+        stack.callback(os.sched_setaffinity, 0, cores)
+        runner = stack.enter_context(Runner(slots=1, profile=request.param))
+        for _ in range(6):  # only now, since whatever runs beside them costs seven times as much
+            stack.callback(stack.enter_context(subprocess.Popen(spin, start_new_session=True)).kill)
+        yield runner
 
 
 @pytest.mark.parametrize(

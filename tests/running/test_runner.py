@@ -151,7 +151,7 @@ def test_cases_after_a_stop_are_skipped(runner):
 @pytest.mark.parametrize(
     ("source", "budget"),
     [
-        ("import time; time.sleep(0.1)", {"total_seconds": 0.25}),
+        ("import time; time.sleep(0.2)", {"total_seconds": 0.25}),
         ("print('x' * 1000)", {"total_output_bytes": 2500}),
     ],
 )

@@ -19,6 +19,7 @@ _FORKS.set_forkserver_preload(
         *("bubblet.cli.service.serve", "bubblet.cli.service.worker", "bubblet.runner"),
         *("bubblet.audit.examiner", "bubblet.audit.probes", "bubblet.service.backends.embedded.backend"),
         *("bubblet.service.backends.nats.front_end", "bubblet.service.backends.nats.worker"),
+        "tests.toolchains",
     ]
 )
 

@@ -2,15 +2,13 @@
 
 import functools
 import json
-import shutil
 
 import pytest
 from click.testing import CliRunner
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from bubblet.cli import main
 from bubblet.lab.analysis.run import Attempt, Planted
-from tests.conftest import need
 from tests.lab.analysis.synthetic import (
     copying_run,
     events,
@@ -54,13 +52,6 @@ def sweep(tmp_path_factory):
                 folder / f"memory.thoughts={window}/seed-{seed}", events(copying_run(window, window, seed))
             )
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    need(shutil.which("chromium"), "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @functools.cache

@@ -28,7 +28,8 @@ SAMPLES = Path(__file__).parent.parent / "samples"
 LEAVES_A_CHILD = f"import os, time\nif not os.fork(): os.setsid(); time.sleep(60)\ntime.sleep(0.02)\n{SUM}"
 
 
-def test_the_whole_audit_comes_before_the_first_request(tmp_path):
+def test_the_whole_audit_comes_before_the_first_request_and_holds_with_no_native_code(tmp_path, monkeypatch):
+    monkeypatch.setenv("BUBBLET_NATIVE", "0")  # every other whole audit has it
     with serving.start_service("--data", tmp_path, launcher=BUBBLET) as service, Api(service.url) as api:
         assert [item["status"] for item in api.get("/v1/audit").json()["items"]] == ["held"] * 10
 
