@@ -2,6 +2,8 @@
 
 import os
 import signal
+import venv
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,7 +11,7 @@ from benchmarks.serving import descendants, survivors
 from bubblet import BubbletError, Limits, Runner, Sandbox
 from bubblet.runner.sandbox.workspace import Workspaces
 from tests.agents.conftest import MIB, open_sandbox, value
-from tests.confinement.conftest import named, new_name, take_name
+from tests.confinement.conftest import eventually, named, new_name, take_name
 
 LIMITS = Limits(cpu_seconds=60, disk_bytes=MIB)
 LEAVE = """import fcntl, os, socket, tempfile
@@ -23,6 +25,7 @@ fcntl.flock(lock, fcntl.LOCK_EX)
 server.bind("\\0left")
 server.listen()
 socket.send_fds(pair[0], [b"x"], [each.fileno() for each in (*pair, lock, server)])
+socket.socket(socket.AF_INET, socket.SOCK_DGRAM).connect_ex(("127.0.0.1", 9))  # a network counts refusals
 """
 LOOK = """import fcntl, os, socket, tempfile
 fcntl.flock(open(os.__file__), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -31,6 +34,7 @@ top, room = os.stat("."), os.statvfs(".")
 print(top.st_mode, top.st_mtime > 7, top.st_atime > 7, room.f_bfree, room.f_ffree, os.listdir())
 print(os.path.exists(os.path.expanduser("~/left")), os.listdir(tempfile.gettempdir()), os.getpid())
 print(os.fstat(os.open("new", os.O_CREAT)).st_ino)
+print(os.path.exists(counts := "/proc/self/net/snmp") and open(counts).read())  # the newest kernels hide it
 """
 
 
@@ -46,7 +50,7 @@ def keeper_of(box):
 
 
 @pytest.mark.parametrize("profile", ["full", "namespaces"])
-@pytest.mark.parametrize("by_script", [True, False])
+@pytest.mark.parametrize("by_script", [False, True])
 def test_a_successor_finds_what_a_new_sandbox_would(profile, by_script, workspaces):
     def run(box, source):
         result = box.run(source).case if by_script else box.run_code(source)
@@ -64,7 +68,7 @@ def test_a_successor_finds_what_a_new_sandbox_would(profile, by_script, workspac
     assert not named(name)
 
     with Sandbox(limits=LIMITS, profile=profile, _workspaces=workspaces) as second:
-        assert (keeper_of(second), run(second, LOOK)) == (keeper, expected)
+        assert (keeper_of(second) is keeper, run(second, LOOK)) == (not by_script, expected)
         for stale in (lambda: first.read_file("new"), lambda: first.run("pass"), first.snapshot):
             with pytest.raises(BubbletError, match="closed"):
                 stale()
@@ -83,6 +87,27 @@ def test_only_a_sandbox_with_the_same_settings_succeeds_another(other, workspace
     with Sandbox(**settings) as second:
         assert (keeper_of(second) is keeper, second.read_file("/etc/planted")) == (False, b"ours")
     assert not os.path.exists(f"/proc/{keeper.pid}")  # there was room to keep only one
+
+
+def test_a_workspace_with_large_planted_files_is_not_kept(workspaces):
+    with Sandbox(files={"/etc/planted": bytes(MIB + 1)}, _workspaces=workspaces) as box:
+        keeper = keeper_of(box)
+
+    assert not os.path.exists(f"/proc/{keeper.pid}")
+
+
+def test_a_process_that_a_pth_file_started_does_not_hold_up_closing(workspaces, tmp_path):
+    venv.create(tmp_path)
+    tmp_path.chmod(0o755)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    lingering = take_name(name := new_name()) + "import os, time\ntime.sleep(120); os._exit(0)"
+    (packages / "helper.pth").write_text(f"import os; os.fork() or exec({lingering!r})")
+
+    with Sandbox(python=tmp_path, _workspaces=workspaces) as box:
+        assert value(box, "6 * 7") == "42" and eventually(lambda: named(name))
+        keeper = keeper_of(box)
+
+    assert (named(name), keeper.has_ended(0)) == ([], False)
 
 
 @pytest.mark.parametrize("while_open", [True, False])
@@ -108,3 +133,17 @@ def test_a_runner_starts_few_servers_for_sandboxes_in_turn_and_ends_them_all(pro
 
     assert len(keepers) == 5 if profile == "landlock" else len(keepers) <= 3
     assert not survivors(descendants(os.getpid()) - before)
+
+
+def test_a_script_that_holds_the_interpreters_socket_does_not_hold_up_its_end():
+    name = new_name()
+    hold = "import socket, time\nserver = socket.create_server('door', family=socket.AF_UNIX)\n"
+    hold += f"kept = server.accept()\n{take_name(name)}time.sleep(120)"
+    call = "import socket, time\nwhile socket.socket(socket.AF_UNIX).connect_ex('door'): time.sleep(0.01)"
+    with ThreadPoolExecutor() as thread, open_sandbox("full") as box:
+        thread.submit(box.run, hold)
+        value(box, call)
+        eventually(lambda: named(name))
+
+        assert box.run_code("import os; os.kill(os.getppid(), 9); time.sleep(60)").state_kept is False
+        assert named(name)

@@ -55,7 +55,6 @@ class Engine:
         self._cpus = cpus
         first = os.getpid() % len(policy.cores)  # so that several runners do not all start on one core
         self._cores = itertools.cycle(policy.cores[first:] + policy.cores[:first])
-        self._numbers = itertools.count()
         self._folder = ""
         self._owned = ExitStack()
         self.native = NativeCode()
@@ -146,8 +145,8 @@ class Engine:
                 control.write(" ".join(f"+{controller}" for controller in parents))
 
     def _new_cgroup(self) -> Cgroup:
-        number = next(self._numbers)
-        return self._kind({name: f"{home}/{number}" for name, home in self.cgroup_homes.items()}, self._cpus)
+        own = os.urandom(8).hex()  # a case can read it, and a count would tell of earlier cases
+        return self._kind({name: f"{home}/{own}" for name, home in self.cgroup_homes.items()}, self._cpus)
 
 
 @contextmanager

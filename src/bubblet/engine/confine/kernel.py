@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import ctypes
 import os
+import time
+from _socket import AF_UNIX, socket
 from _struct import Struct, pack
 
 CLONE_VM, CLONE_FS, CLONE_FILES = 0x100, 0x200, 0x400
@@ -21,6 +23,7 @@ SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV = 8, 32
 RLIMIT_STACK, RLIMIT_CORE, RLIMIT_NOFILE = 3, 4, 7
 LARGEST_STACK_BYTES = 1 << 30  # that any case is given
 RLIMIT = Struct("2q")  # soft and hard; -1 is no limit
+_PATIENCE_SECONDS = 30
 
 # Calls from 424 on have one number everywhere; older ones differ by architecture.
 _NUMBERS = {
@@ -141,6 +144,20 @@ def fork() -> int:
 def wait4(pid: int, status: object, usage: object) -> None:
     """Python's own builds an object of sixteen numbers, and imports a library to do it."""
     checked("wait4", _wait4(pid, status, 0, usage))
+
+
+def collect_sockets(table: int, heading_bytes: int) -> None:
+    """Wait until a network's table of Unix sockets is empty, once its processes are dead.
+
+    Sockets that were sent to each other outlive their processes, with their names and any file sent along,
+    until the kernel next looks for such cycles. It does that when any Unix socket is closed.
+    """
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while os.pread(table, heading_bytes + 1, 0)[heading_bytes:]:  # one byte past the heading, and so no name
+        if time.monotonic() > deadline:
+            raise TimeoutError("a dead case's sockets are still there")
+        socket(AF_UNIX).close()
+        time.sleep(0.001)
 
 
 def checked(name: str, result: int, path: bytes | None = None) -> int:

@@ -12,7 +12,7 @@ import marshal
 import os
 import select
 import time
-from _socket import AF_UNIX, MSG_DONTWAIT, socket
+from _socket import MSG_DONTWAIT, socket
 from _struct import Struct
 
 from bubblet.guest.warm import prepare
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from .plans import Settings
 
 _SIGNALS = {wire.KILL: _signal.SIGKILL, wire.STOP: _signal.SIGSTOP, wire.CONTINUE: _signal.SIGCONT}
-_PATIENCE_SECONDS = 30
 _TIME = Struct("d")
 
 
@@ -180,13 +179,16 @@ class _Server:
             os.close(fd)
 
     def renew(self) -> None:
-        """Wait until the servers that we forked are dead, with all their cases. Then take new volumes."""
+        """End the servers that we forked, with all their cases. Then take new volumes."""
+        if not (root := self.settings["root"]) or os.getpid() != 1:
+            raise RuntimeError("only PID 1 of a namespace may do that")  # -1 would mean the host
         try:
+            os.kill(-1, _signal.SIGKILL)
             while True:
                 os.wait()
-        except ChildProcessError:
-            self.collect_sockets()
-        for volume in self.settings["root"]["volumes"] if self.settings["root"] else ():
+        except (ProcessLookupError, ChildProcessError):
+            pass
+        for volume in root["volumes"]:
             k.detach(os.fsencode(volume))
         self.open_paths()
         self.control.send(greeting())
@@ -237,11 +239,5 @@ class _Server:
             os.waitpid(init, 0)
 
     def collect_sockets(self) -> None:
-        """Sockets that were sent to each other outlive their processes, with their names and any file sent
-        along, until the kernel next looks for such cycles. It does that when any Unix socket is closed."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while self.sockets and os.pread(self.sockets, self.heading_bytes + 1, 0)[self.heading_bytes :]:
-            if time.monotonic() > deadline:  # that read took one byte past the heading, and so no name
-                raise TimeoutError("a dead case's sockets are still there")
-            socket(AF_UNIX).close()
-            time.sleep(0.001)
+        if self.sockets:
+            k.collect_sockets(self.sockets, self.heading_bytes)

@@ -25,7 +25,7 @@ STARTED, DONE, FAILED = b"S", b"D", b"F"
 # From a case. READY brings its /proc, scratch and working folder, then the `NETWORK_TABLES` of a network
 # of its own, then its seccomp listener.
 READY, CALL_FAILED = b"R", b"E"
-NETWORK_TABLES = ("sockstat", "tcp", "udp", "tcp6", "udp6")
+NETWORK_TABLES = ("sockstat", "unix", "tcp", "udp", "tcp6", "udp6")
 
 FIELDS = {
     RUN: Struct("=iH?"),  # the size of its image, the most processes and threads, and whether to vfork

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from bubblet.engine.confine import wire
+from bubblet.engine.confine.kernel import collect_sockets
 from bubblet.engine.host.descriptors import sealed_file
 from bubblet.engine.policy.jobs import Job
 from bubblet.engine.policy.policy import Policy
@@ -138,6 +139,8 @@ class Process:
             raise SandboxError("a case was scored before it had ended")
         ended, status, user, user_micro, system, system_micro, resident_kib = self.done
         self._read_reports(to_the_end=status != 0)  # a step that fails after the report ends in a status
+        if not self._scratch.place.workspace:  # through which a job that still runs may have been given one
+            self.collect_sockets()
         stdout, stderr = self.stdout.finish(), self.stderr.finish()
         usage = self.meter.final(user + system + (user_micro + system_micro) / 1e6, resident_kib * 1024)
         code, hit, limits = os.waitstatus_to_exitcode(status), self._hit, self.job.limits
@@ -172,6 +175,11 @@ class Process:
             usage.memory_bytes,
             self._largest_allocation_bytes,
         )
+
+    def collect_sockets(self) -> None:
+        """Once it is `done`, wait until its own network is empty. Its server sees only to a shared one."""
+        if self._network:
+            collect_sockets(table := self._network[1], os.pread(table, 4096, 0).index(b"\n") + 1)
 
     def collect(self, paths: Iterable[str], most_bytes: int) -> tuple[dict[str, bytes], bool]:
         """Files from its own folder, and whether they all fitted. Only after its `end`."""
@@ -262,7 +270,7 @@ class Process:
         if self._network:
             full = sockets.full_bytes(self._network[0])
             # To list even an empty network, the kernel spends milliseconds on the whole host's table.
-            return full, full and sockets.queued_bytes(self._network[1:])
+            return full, full and sockets.queued_bytes(self._network[2:])
         if self._policy.own_root and isinstance(self.meter, ProcMeter):
             return sockets.full_bytes_in_network_of(self._server.keeper.pid), 0
         return self._scratch.sockets * sockets.buffer_bytes(), 0

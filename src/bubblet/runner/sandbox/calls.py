@@ -80,6 +80,8 @@ class Calls:
         if not self._job:
             return None
         end = self._job.end()
+        if not self._workspace.is_marked:  # so that none is left for the next Sandbox
+            self._job.process.collect_sockets()
         self._job.process.cpu_seconds = end.cpu_seconds
         self.abandon_job(None)
         return end

@@ -110,6 +110,7 @@ class Scripts:
     def _take_box(self) -> Box:
         if self._closed:
             raise BubbletError("this sandbox is closed")
+        self._workspace.is_marked = True  # scripts share its network, whose counters they can move and read
         self._box = self._workspace.usable(self._box)
         return self._box
 

@@ -23,6 +23,7 @@ class Session:
     """Safe to share between threads. Its own thread starts with the first call."""
 
     def __init__(self, workspace: Workspace, limits: Limits) -> None:
+        self._workspace = workspace
         self._calls = Calls(workspace, limits, self._on_watch)
         self._queue: deque[tuple[_Call, Future[Any]]] = deque()
         self._changed = threading.Condition()
@@ -99,7 +100,7 @@ class Session:
 
     def _abandon(self, fault: Exception) -> Exception:
         """Give the job up after a fault of our own. Returns what to raise for it."""
-        self.has_had_a_fault = True
+        self.has_had_a_fault = self._workspace.is_marked = True
         try:
             self._calls.abandon_job(fault)
         except Exception as error:

@@ -14,10 +14,11 @@ from bubblet.engine.policy.policy import Policy
 from bubblet.engine.supervise.box import Box
 from bubblet.languages.catalog import Catalog
 from bubblet.languages.toolchains import installation
-from bubblet.model import Limits
+from bubblet.model import MIB, Limits
 from bubblet.model.errors import SandboxError
 
 _TOOL_FOLDERS = ("/usr/include", "/usr/libexec")
+_MOST_KEPT_BYTES = MIB  # of planted files, which an idle workspace holds outside any budget
 
 
 class Wanted(NamedTuple):
@@ -45,6 +46,7 @@ class Workspace:
         self.path = self._first.scratch.place.working_folder
         self._unused = [] if self._first.holds_workspace else [self._first]
         self._lock = threading.Lock()
+        self.is_marked = False  # whether something may be left that renewing would not remove
 
     @property
     def is_alive(self) -> bool:
@@ -70,7 +72,8 @@ class Workspace:
 
     def renew(self) -> bool:
         """End all that its Sandbox had, and say whether it is now as good as new. Only a mount can be."""
-        if self._first.holds_workspace:
+        planted_bytes = sum(map(len, self.wanted.planted.values()))
+        if self._first.holds_workspace and not self.is_marked and planted_bytes <= _MOST_KEPT_BYTES:
             with suppress(SandboxError):
                 self.engine.renew()
                 return True
