@@ -18,12 +18,13 @@ BRIEFLY_AUDITED = (sys.executable, str(ROOT / "benchmarks" / "briefly_audited.py
 
 
 def until(condition, what="a condition", seconds=90):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+    """The first true value of `condition()`. Asking takes at most a tenth of a core."""
+    deadline, spent = time.monotonic() + seconds, time.thread_time()
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.02)
+        time.sleep(max(0.01, 9 * (time.thread_time() - spent)))
+        spent = time.thread_time()
     return value
 
 

@@ -27,6 +27,7 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     """Make the tests independent of how pytest was started."""
+    gc.disable()  # until the tests are imported
     _forget_inherited_signals()
     # The tests start bubblet hundreds of times. An installed copy has its bytecode, and so should this one.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -39,6 +40,11 @@ def pytest_configure():
 def pytest_collection_finish():
     importlib.import_module("tests.toolchains")
     gc.freeze()  # or every full collection would search all the libraries that the tests have imported
+    gc.enable()
+
+
+def pytest_xdist_node_collection_finished():
+    gc.enable()  # in the process that collects nothing itself
 
 
 def _forget_inherited_signals():

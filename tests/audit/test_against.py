@@ -6,11 +6,11 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
 from benchmarks.peers import bubblewrap_command
+from benchmarks.serving import until
 from bubblet.audit import audit_command
 from bubblet.model.errors import InputError
 from tests.audit.traces import Traces
@@ -150,9 +150,7 @@ def test_an_interrupted_audit_leaves_nothing(tmp_path, number):
     traces = Traces(tmp_path)
     command = [*AUDIT, "--against", BARE, "--only", "spin-cpu", "--wall", "30"]
     with subprocess.Popen(command, env=traces.environment, stderr=subprocess.PIPE) as process:
-        while len(traces.processes()) < 6:
-            assert process.poll() is None
-            time.sleep(0.01)
+        until(lambda: len(traces.processes()) >= 6 or process.poll() is not None)
         process.send_signal(number)
         assert (process.wait(), process.stderr.read()) == (130, b"")
     assert traces.left() == []

@@ -132,8 +132,8 @@ REMOVALS = {
 
 def weakened_copy(folder, removals, part=""):
     """Copy the package, or one part of it, to `folder`/bubblet, and return that."""
-    package = folder / "bubblet"
-    shutil.copytree(Path(bubblet.__file__).parent / part, package / part, dirs_exist_ok=True)
+    package, unused = folder / "bubblet", shutil.ignore_patterns("lab", "service", "scoring", "grading")
+    shutil.copytree(Path(bubblet.__file__).parent / part, package / part, ignore=unused, dirs_exist_ok=True)
     for module, text in removals:
         path = package / f"{module}.py"
         path.write_text(f"{path.read_text()}\n{text}\n")

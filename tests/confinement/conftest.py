@@ -1,14 +1,17 @@
 """Canaries, decoys and the leak check. On a slow machine, set BUBBLET_TEST_SLOWDOWN to stretch every wait."""
 
+import contextlib
 import os
+import re
 import socket
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from benchmarks.serving import until
 
 SLOWDOWN = float(os.environ.get("BUBBLET_TEST_SLOWDOWN", "1"))
 
@@ -67,19 +70,12 @@ def take_name(name):
 def named(name):
     """The live processes that took this name."""
     pids = []
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            status = (folder / "stat").read_text()
-        except OSError:
-            continue
-        if f"({name}) " in status and f"({name}) Z" not in status:
-            pids.append(int(folder.name))
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            if re.search(rf"\({name}\) [^Z]".encode(), file.read(128)):
+                pids.append(int(pid))
     return pids
 
 
 def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds * SLOWDOWN
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return result
+    return until(condition, seconds=seconds * SLOWDOWN)

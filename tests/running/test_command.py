@@ -128,9 +128,8 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, source):
         (target,) = tmp_path.glob("*.whl")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     scripts = tmp_path / "venv" / "bin"
-    subprocess.run(
-        [sys.executable, "-m", "pip", "--python", scripts / "python", "install", "-q", target], check=True
-    )
+    pip = [sys.executable, "-m", "pip", "--python", scripts / "python"]
+    subprocess.run([*pip, "install", "-q", "--no-compile", target], check=True)
     shutil.copy(SUM / "sum.py", tmp_path)
 
     def bubblet(*words):
