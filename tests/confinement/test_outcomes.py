@@ -139,8 +139,8 @@ def test_outcomes_do_not_change_on_an_oversubscribed_host():
     load = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(4)]
     try:
         with Runner(slots=4) as runner:
-            limits = Limits(cpu_seconds=1, wall_seconds=1.5)  # far less than the waiting will take
-            report = runner.run(source, ["0.5", "0.5", "0.5", "3"], limits=limits)
+            limits = Limits(cpu_seconds=0.5, wall_seconds=0.75)  # far less than the waiting will take
+            report = runner.run(source, ["0.25", "0.25", "0.25", "3"], limits=limits)
     finally:
         os.sched_setaffinity(0, cores)
         for process in load:

@@ -21,7 +21,7 @@ class Hosts:
     """Runs Python as one of `simulate.HOSTS`, in a home folder that its user owns."""
 
     def __init__(self, home):
-        self.home = home
+        self.home, self._lent = home, []
         self.python = install(home / "venv", ["numpy"], SYSTEM_PYTHON if PRIVILEGED else sys.executable)
         # No XDG_RUNTIME_DIR, so no systemd answers.
         self.environment = {"HOME": str(home), "LANG": "C.UTF-8", "PATH": os.environ["PATH"]}
@@ -36,13 +36,18 @@ class Hosts:
         if shutil.which("rustc"):
             sysroot = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
             (self.home / "rust").mkdir()
-            self.environment["LEND"] = f"{sysroot}:{self.home}/rust"
+            self._lent.append((sysroot, self.home / "rust"))
             self.environment["PATH"] = f"{self.home}/rust/bin:{os.environ['PATH']}"
 
     def run(self, host, *arguments, input=""):
-        command = [self.python, simulate.__file__, host, self.python, *map(str, arguments)]
         return subprocess.run(
-            command, env=self.environment, cwd=self.home, input=input, capture_output=True, text=True
+            [self.python, *map(str, arguments)],
+            preexec_fn=lambda: simulate.become(simulate.HOSTS[host], self._lent),
+            env=self.environment,
+            cwd=self.home,
+            input=input,
+            capture_output=True,
+            text=True,
         )
 
     def bubblet(self, host, *arguments, input=""):

@@ -53,15 +53,16 @@ HOSTS = {
 }
 
 
-def become(host):
+def become(host, lent=()):
+    """`lent` has pairs of a folder that the user could not reach, and where to show it."""
     privileged = os.geteuid() == 0
     if not privileged:
         enter_user_namespace(0 if host.root else os.geteuid())
     k.unshare(k.CLONE_NEWNS)
     k.mount(b"", b"/", b"", k.MS_REC | k.MS_PRIVATE)
     k.restrict_mounts(b"/sys/fs/cgroup", k.MOUNT_ATTR_RDONLY, recursive=True)
-    if lent := os.environ.pop("LEND", None):  # a toolchain from a home folder that the user cannot enter
-        k.mount(*map(os.fsencode, lent.split(os.pathsep)), b"", k.MS_BIND)
+    for places in lent:
+        k.mount(*map(os.fsencode, places), b"", k.MS_BIND)
     if host.masked_proc:
         k.mount(b"/proc/sys", b"/proc/sys", b"", k.MS_BIND | k.MS_REC)
         k.restrict_mounts(b"/proc/sys", k.MOUNT_ATTR_RDONLY, recursive=True)
