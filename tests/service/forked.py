@@ -56,7 +56,7 @@ def _run(argv, logs, environment):
         with open(log, "ab") as file:
             os.dup2(file.fileno(), number)
     os.environ.clear()
-    os.environ.update(environment)
+    os.environ.update({"BUBBLET_NATIVE": "0"} | environment)  # few run long enough to repay building it
     sys.argv = argv
     sys.path.insert(0, os.path.dirname(argv[0]))
     runpy.run_path(argv[0], run_name="__main__")
