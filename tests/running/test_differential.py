@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -134,3 +135,14 @@ print(main is threading.current_thread(), main.native_id == os.getpid(), threadi
     (case,) = runner.submit(source, _modules={"eager": "import logging, threading"}).result().cases
 
     assert (case.stdout, case.stderr) == (b"True True 2\n", b"WARNING:root:after\n")
+
+
+def test_memory_that_a_package_has_only_reserved_is_not_made_resident_by_keeping_it_warm(runner):
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    if setting.exists() and "[always]" in setting.read_text():
+        pytest.skip("this host gives huge pages unasked")
+    sparse = "import mmap; memory = mmap.mmap(-1, 128 << 20, mmap.MAP_PRIVATE); memory[::2 << 20] = bytes(64)"
+
+    (case,) = runner.submit("import json", _modules={"sparse": sparse}).result().cases
+
+    assert (case.outcome, case.memory_bytes < 64 << 20) == ("ok", True)

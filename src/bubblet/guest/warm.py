@@ -17,7 +17,7 @@ from atexit import _run_exitfuncs
 from sys import modules
 
 from .bytecode import code_of
-from .forking import needs_python_fork, renewals
+from .forking import needs_python_fork, renewals, use_huge_pages
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,6 +61,8 @@ def prepare(script: str, workspace: str | None, preload: list[str], sources: dic
         linecache.clearcache()
     _renewals.extend(renewals())
     forks_in_python = needs_python_fork()
+    if preload:  # a bare interpreter is too small to gain
+        use_huge_pages()
     _rehearse()
     gc.collect()
     gc.freeze()  # or each case's collector would write to, and so copy, every page
