@@ -7,6 +7,7 @@ import pytest
 
 from bubblet import Input, InputError, Limits, Runner, Sandbox
 from bubblet.model import MIB
+from tests.confinement.conftest import unconfined
 from tests.conftest import need
 
 TOO_LARGE = {
@@ -113,6 +114,18 @@ def test_with_loopback_a_case_talks_to_itself_and_the_next_starts_afresh(runner,
         cases = each.run(TALK_TO_ITSELF, [""] * 3, loopback=True, cold=cold).cases
         assert [case.stdout for case in cases] == [b"b'hi' 0\n"] * 3, cases[0].stderr
     assert b"PermissionError" in runner.run(TALK_TO_ITSELF, cold=cold).cases[0].stderr
+
+
+def test_a_socket_cannot_be_made_to_linger(runner):
+    """Left in flight with unsent data, it would stall the kernel's collector as long as the case chose."""
+    source = """import socket, struct
+for number in (socket.SO_KEEPALIVE, socket.SO_LINGER):
+    (made := socket.socket()).setsockopt(socket.SOL_SOCKET, number, struct.pack("ii", 1, 5))
+    print(made.getsockopt(socket.SOL_SOCKET, number))"""
+    need(runner.profile == "full", "the full profile")
+
+    assert unconfined(source) == b"1\n1\n"
+    assert runner.run(source, loopback=True).cases[0].stdout == b"1\n0\n"
 
 
 def test_loopback_is_refused_by_name_where_it_would_be_the_hosts():

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _MERSENNE_BYTES = 624 * 4
 _HUGE_BYTES, _MADV_COLLAPSE = 2 << 20, 25
-_DENSE = 0.8  # of a mapping is resident already. The rest becomes so, and counts as a case's memory
+_DENSE = 0.9  # of a mapping is resident already. The rest becomes so, and counts as a case's memory
 
 
 def needs_python_fork() -> bool:
@@ -49,15 +49,15 @@ def use_huge_pages() -> None:
     A write still copies only a small page. A kernel before 6.1 refuses, as does one with no huge page free.
     """
     try:
-        with open("/proc/self/smaps") as table:
-            lines = table.read().splitlines()
+        with open("/proc/self/smaps", "rb") as table:
+            lines = table.readlines()
     except OSError:  # a profile with no /proc
         return
     start = end = 0
-    for name, *values in map(str.split, lines):
-        if not name.endswith(":"):
-            start, end = (int(bound, 16) for bound in name.split("-"))
-        elif name == "Anonymous:" and int(values[0]) << 10 >= _DENSE * (end - start):
+    for name, *values in map(bytes.split, lines):
+        if not name.endswith(b":"):
+            start, end = (int(bound, 16) for bound in name.split(b"-"))
+        elif name == b"Anonymous:" and int(values[0]) << 10 >= _DENSE * (end - start):
             for page in range(start + -start % _HUGE_BYTES, end - _HUGE_BYTES + 1, _HUGE_BYTES):
                 ctypes.CDLL(None).madvise(ctypes.c_size_t(page), ctypes.c_size_t(_HUGE_BYTES), _MADV_COLLAPSE)
 

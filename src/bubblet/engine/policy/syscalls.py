@@ -20,6 +20,7 @@ _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_DGRAM, _SOCK_SEQPACKET = 1, 2
 _PROT_WRITE, _MAP_SHARED, _MAP_FIXED, _MAP_ANONYMOUS, _MAP_NORESERVE = 2, 1, 0x10, 0x20, 0x4000
 _AT_EMPTY_PATH, _CLOSE_RANGE_UNSHARE = 0x1000, 2
 _F_SETPIPE_SZ, _PIPE_BYTES = 1031, 1 << 16
+_SOL_SOCKET, _SO_LINGER = 1, 13
 
 
 class Condition(NamedTuple):
@@ -227,6 +228,11 @@ GUARDS = (
         "a core limit of 0 would let a crash start the host's dump handler",
         _with("setrlimit", 0, k.RLIMIT_CORE, mask=_INT)
         + _calls("prlimit64", Condition(1, k.RLIMIT_CORE, mask=_INT), Condition(2, 0, "!=")),
+    ),
+    Group(
+        "pretend",
+        "the kernel would linger over a socket that was left in flight, and hold up others' closing",
+        _calls("setsockopt", Condition(1, _SOL_SOCKET, mask=_INT), Condition(2, _SO_LINGER, mask=_INT)),
     ),
     Group(
         "EPERM",
