@@ -202,8 +202,6 @@ def idle(count, profile):
     print(
         f"with their owner killed: {sum(map(is_alive, pids))} of {len(pids)} processes, {folders()} folders"
     )
-    Sandbox(profile=profile).close()
-    print(f"once bubblet has started again: {folders()} folders")
 
 
 def main():

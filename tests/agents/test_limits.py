@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 
 from benchmarks.serving import descendants, survivors
 from bubblet import BubbletError, CapacityError, InputError, Limits, Runner
+from bubblet.engine.host.hierarchy import find_parents
 from bubblet.guest.sandbox import wire
 from tests.agents.conftest import MIB, open_sandbox, sleeper, value
 from tests.confinement.conftest import eventually, named, new_name, take_name
@@ -265,9 +267,16 @@ frozen.run_code({take_name(name)!r}); busy.run_code({inside!r}); input()"""
     open_sandbox(profile).close()
     with subprocess.Popen([sys.executable, "-c", owner], stdin=subprocess.PIPE) as process:
         eventually(lambda: len(pids := named(name)) == 3 and {"T", "t"} & set(map(state_of, pids)), 60)
+        parents = {*find_parents()[1].values()} if profile == "full" else {tempfile.gettempdir()}
+
+        def folders():
+            return [path for parent in parents for path in Path(parent).glob(f"bubblet-{process.pid}-*")]
+
+        assert bool(folders()) == (profile != "namespaces")
+        family = descendants(process.pid)
         process.kill()
 
-    eventually(lambda: not named(name))
+    eventually(lambda: not (named(name) or folders() or survivors(family)))
 
 
 @pytest.mark.parametrize("profile", ["full", "landlock"])

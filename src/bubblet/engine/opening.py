@@ -55,7 +55,7 @@ class Engine:
         self._cpus = cpus
         first = os.getpid() % len(policy.cores)  # so that several runners do not all start on one core
         self._cores = itertools.cycle(policy.cores[first:] + policy.cores[:first])
-        self._folder = ""
+        self.folder = ""
         self._owned = ExitStack()
         self.native = NativeCode()
         self._owned.callback(self.native.close)
@@ -127,10 +127,10 @@ class Engine:
     def _take_folder(self) -> None:
         import tempfile
 
-        self._folder = self._owned.enter_context(LockedFolder(tempfile.gettempdir(), remove_tree, 0o700)).path
+        self.folder = self._owned.enter_context(LockedFolder(tempfile.gettempdir(), remove_tree, 0o700)).path
 
     def _new_folder(self) -> str:
-        os.mkdir(path := f"{self._folder}/{os.urandom(8).hex()}")  # Landlock hides listings, not names
+        os.mkdir(path := f"{self.folder}/{os.urandom(8).hex()}")  # Landlock hides listings, not names
         return os.path.realpath(path)
 
     def _take_cgroups(self) -> None:

@@ -18,7 +18,7 @@ class LockedFolder:
 
     def __init__(self, parent: str, remove: Callable[[str], None], mode: int = 0o755) -> None:
         self._remove = remove
-        _sweep(parent, remove)
+        sweep(parent, remove)
         while True:  # another runner's sweep may take the folder before we have locked it
             self.path = f"{parent}/bubblet-{os.getpid()}-{os.urandom(8).hex()}"
             os.mkdir(self.path, mode)
@@ -88,7 +88,7 @@ def _lock(path: str) -> int:
     return fd
 
 
-def _sweep(parent: str, remove: Callable[[str], None]) -> None:
+def sweep(parent: str, remove: Callable[[str], None]) -> None:
     for name in os.listdir(parent):
         if name.startswith("bubblet-") and re.fullmatch(_NAME, name):
             with contextlib.suppress(OSError):  # alive, someone else's, or just swept by another

@@ -16,6 +16,7 @@ from bubblet.languages.catalog import Catalog
 from bubblet.languages.toolchains import installation
 from bubblet.model import MIB, Limits
 from bubblet.model.errors import SandboxError
+from bubblet.runner.sandbox.janitor import tidy_if_killed
 
 _TOOL_FOLDERS = ("/usr/include", "/usr/libexec")
 _MOST_KEPT_BYTES = MIB  # of planted files, which an idle workspace holds outside any budget
@@ -42,6 +43,9 @@ class Workspace:
         self.engine = open_engine(
             self._job, profile=wanted.profile, enclosure=self.enclosure, cpus=wanted.cpus
         )
+        self._owned = ExitStack()
+        tidy_if_killed(self.engine, until=self._owned)
+        self._owned.callback(self.engine.close)
         self._first = self.engine.boxes[0]
         self.path = self._first.scratch.place.working_folder
         self._unused = [] if self._first.holds_workspace else [self._first]
@@ -79,6 +83,9 @@ class Workspace:
                 return True
         return False
 
+    def close(self) -> None:
+        self._owned.close()
+
     def _job(self, policy: Policy, source: str | bytes, limits: Limits) -> Job:
         """Every job has the one template, since the workspace is mounted in its fork server."""
         job = self.catalog.script_job(policy, source, limits)
@@ -104,7 +111,7 @@ class Workspaces:
                 return Workspace(wanted)
             if kept.is_alive:
                 return kept
-            kept.engine.close()
+            kept.close()
 
     def give_back(self, workspace: Workspace) -> None:
         """Returns once every process of its Sandbox is dead, and its files are gone."""
@@ -116,14 +123,14 @@ class Workspaces:
                     surplus = [self._idle.pop(0)] if len(self._idle) > self._most else []
         finally:
             for each in surplus:
-                each.engine.close()
+                each.close()
 
     def close(self) -> None:
         with self._lock:
             self._most, idle, self._idle = 0, self._idle, []
         with ExitStack() as closing:
             for workspace in idle:
-                closing.callback(workspace.engine.close)
+                closing.callback(workspace.close)
 
 
 def find_tools(names: Sequence[str], sites: Iterable[str]) -> tuple[tuple[str, ...], Mapping[str, str]]:
