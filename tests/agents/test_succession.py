@@ -1,6 +1,7 @@
 """A runner's Sandbox takes over the fork server of one that has closed, and nothing else of it."""
 
 import os
+import re
 import signal
 import venv
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.serving import descendants, survivors
-from bubblet import BubbletError, Limits, Runner, Sandbox
+from bubblet import BubbletError, Limits, Runner, Sandbox, SandboxError
+from bubblet.engine.supervise import process
 from bubblet.runner.sandbox.workspace import Workspaces
 from tests.agents.conftest import MIB, open_sandbox, value
 from tests.confinement.conftest import eventually, named, new_name, take_name
+from tests.conftest import need
 
 LIMITS = Limits(cpu_seconds=60, disk_bytes=MIB)
 LEAVE = """import fcntl, os, socket, tempfile
@@ -42,6 +45,12 @@ print(os.path.exists(counts := "/proc/self/net/snmp") and open(counts).read())  
 def workspaces():
     yield (kept := Workspaces(1))
     kept.close()
+
+
+@pytest.fixture
+def full(runner):
+    need(runner.profile == "full", "the full profile")
+    return runner
 
 
 def keeper_of(box):
@@ -147,3 +156,29 @@ def test_a_script_that_holds_the_interpreters_socket_does_not_hold_up_its_end():
 
         assert box.run_code("import os; os.kill(os.getppid(), 9); time.sleep(60)").state_kept is False
         assert named(name)
+
+
+def test_a_cgroups_name_does_not_count_the_earlier_ones(full, workspaces):
+    names = []
+    for _ in range(2):
+        with Sandbox(profile=full.profile, _workspaces=workspaces) as box:
+            names += set(re.findall(rb"/bubblet-[^/\n]+/(\w+)$", box.read_file("/proc/self/cgroup"), re.M))
+
+    assert len(set(names)) == 2 and all(re.fullmatch(rb"[0-9a-f]{16}", name) for name in names)
+
+
+def test_sockets_that_are_never_collected_are_an_error_and_end_the_fork_server(full, workspaces, monkeypatch):
+    """The kernel collects them too soon for a test to see one, so here the wait for it fails."""
+
+    def never(table, _):
+        assert os.pread(table, 3, 0) == b"Num"  # the table of Unix sockets
+        raise TimeoutError("still there")
+
+    with Sandbox(profile=full.profile, _workspaces=workspaces) as box:
+        assert value(box, "6 * 7") == "42"
+        keeper = keeper_of(box)
+        monkeypatch.setattr(process, "collect_sockets", never)
+
+    assert not os.path.exists(f"/proc/{keeper.pid}")
+    with pytest.raises(SandboxError, match="still there"):
+        full.run("", loopback=True)
