@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from bubblet.engine.confine.kernel import syscall
 from bubblet.engine.host.descriptors import Descriptors
+from bubblet.engine.policy.bpf import name_of_call
 from bubblet.engine.policy.mounts import beneath
 
 _RECEIVE, _SEND, _STILL_VALID = 0xC0502100, 0xC0182101, 0x40082102
@@ -25,11 +26,9 @@ class Call:
     """A call that is waiting in one of a case's threads."""
 
     def __init__(self, listener: int, proc: int) -> None:
-        import pyseccomp
-
         request = fcntl.ioctl(listener, _RECEIVE, bytes(_NOTIFICATION.size))
         self._identity, self.pid, _, number, _, _, *self.arguments = _NOTIFICATION.unpack(request)
-        self.name: str = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, number).decode()
+        self.name = name_of_call(number)
         self._listener, self._proc = listener, proc
 
     def number(self, argument: int) -> int:
