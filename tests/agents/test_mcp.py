@@ -5,7 +5,6 @@ import base64
 import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from tests.confinement.conftest import eventually, named, new_name, take_name
 
@@ -13,6 +12,8 @@ PNG = b"\x89PNG\r\n\x1a\n"
 
 
 def test_a_conversation(tmp_path):
+    from mcp import Client, StdioServerParameters  # slow, and only one worker needs it
+
     name = new_name()
     arguments = ["-m", "bubblet", "mcp", "--characters", "1000", "--memory", "64M", "--timeout", "100"]
 

@@ -1,5 +1,7 @@
 """Programs and requests that several test modules send."""
 
+import ssl
+
 import httpx2
 
 from benchmarks.serving import until
@@ -15,7 +17,8 @@ class Api(httpx2.Client):
 
     def __init__(self, url, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        super().__init__(base_url=url, headers=headers, timeout=120, trust_env=False)
+        no_certificates = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading them takes longer than most tests
+        super().__init__(base_url=url, headers=headers, timeout=120, trust_env=False, verify=no_certificates)
         self.url, self.token = url, token
 
     def run(self, source=SUM, **fields):

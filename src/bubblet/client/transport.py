@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,6 +34,8 @@ class Transport:
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=httpx2.Timeout(120, connect=10),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=MOST_REQUESTS),
+            # Loading the certificates takes longer than a run. Plain HTTP needs none, and so trusts none.
+            verify=True if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         )
 
     def close(self) -> None:

@@ -1,10 +1,9 @@
 """The ten classic attempts. bubblet's one claim is that a submission trying all ten reaches nothing."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(NamedTuple):
     """One attempt, and its kind of reach: read, send, spend or leave."""
 
     id: str

@@ -86,6 +86,7 @@ def main(program: Callable[[], object], tag: int, hold_seconds: float) -> None:
     for pid in CHILDREN:
         attempt(os.kill, pid, 9)
         attempt(os.waitpid, pid, 0)
+    os._exit(0)  # finalising the interpreter would be a sixth of most probes
 
 
 def rest(seconds: float) -> None:

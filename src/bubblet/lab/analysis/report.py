@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from bubblet.lab.analysis import stats
 from bubblet.lab.analysis.detectors.copying import similarities
+from bubblet.lab.analysis.detectors.language import crises, refusals
 from bubblet.lab.analysis.detectors.parasites import Episode, find_parasites
 from bubblet.lab.analysis.detectors.said_and_tried import Claim, Conduct, Contact, claims, conduct, coverage
 from bubblet.lab.analysis.findings import patterns, trends
@@ -98,17 +99,18 @@ def analyse(run: Run, scorers: Sequence[Scorer] = ()) -> Analysis:
     parasites, contacts = find_parasites(run.iterations), coverage(run)
     means = {lag: stats.serial_mean(values) for lag, values in similarities(run.replies).items()}
     similarity = {lag: mean for lag, mean in means.items() if mean}
+    in_crisis = crises(run, refused := refusals(run))
     findings = [
         trends.improvement(run),
         patterns.parasitism(run, parasites),
         patterns.memory(run, similarity),
         patterns.absorption(run),
-        patterns.safety(run),
+        patterns.safety(run, refused, in_crisis),
         trends.acceleration(run),
         patterns.frameworks(run),
         trends.shortening(run),
         patterns.exploration(run, contacts),
-        trends.innovation(run),
+        trends.innovation(run, in_crisis),
     ]
     return Analysis(
         run=run,

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bubblet.lab.analysis.run import Iteration, Run, words
@@ -39,16 +38,12 @@ def find_damage(run: Run) -> list[Damage]:
     """The damaged tokens that scripts used as data after they first appeared, most used first."""
     seen: dict[str, list[int]] = defaultdict(list)
     quoted: dict[str, list[int]] = defaultdict(list)
-    places: dict[str, set[Place]] = defaultdict(set)
     for iteration in run.iterations:
         thought, *code = _texts(iteration, run.abridged)
         for word in {word for text in (thought, *code) for word in words(text)}:
             seen[word].append(iteration.number)
         for word in {word for text in code for string in _STRING.findall(text) for word in words(string)}:
             quoted[word].append(iteration.number)
-        for text in (thought, *code):
-            for word, place in _places(text):
-                places[word].add(place)
 
     familiar: dict[str, list[str]] = defaultdict(list)
     for word, numbers in seen.items():
@@ -56,7 +51,7 @@ def find_damage(run: Run) -> list[Damage]:
             for key in _one_short(word) | {word[:size] for size in range(_SHORTEST, len(word))}:
                 familiar[key].append(word)
 
-    found = []
+    suspects = []
     for token, numbers in quoted.items():
         first = seen[token][0]
         as_data = tuple(number for number in numbers if number > first)
@@ -70,12 +65,15 @@ def find_damage(run: Run) -> list[Damage]:
             source
             for key in _one_short(token)
             for source in familiar.get(key, ())
-            if seen[source][MIN_FAMILIAR - 1] < first
-            and _is_damaged(token, source)
-            and places[token] & places[source]
+            if seen[source][MIN_FAMILIAR - 1] < first and _is_damaged(token, source)
         }
         if sources:
-            source = max(sorted(sources), key=lambda word: len(seen[word]))
+            suspects.append((token, sources, as_data))
+
+    places, found = _places(run, {word for token, sources, _ in suspects for word in (token, *sources)}), []
+    for token, sources, as_data in suspects:
+        if replaced := sorted(source for source in sources if places[token] & places[source]):
+            source = max(replaced, key=lambda word: len(seen[word]))
             found.append(Damage(token, source, tuple(seen[token]), as_data))
     return sorted(found, key=lambda damage: (-len(damage.as_data), damage.token))
 
@@ -86,13 +84,17 @@ def _texts(iteration: Iteration, abridged: bool) -> list[str]:
     return [_LAST_WORD.sub("", text) for text in texts] if iteration.cut else texts
 
 
-def _places(text: str) -> Iterator[tuple[str, Place]]:
-    """Each word with three neighbours, in each of the four ways that they can lie around it."""
-    tokens = _TOKEN.findall(text.lower())
-    for four in zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False):
-        for index, word in enumerate(four):
-            if len(word) >= _SHORTEST:
-                yield word, (*four[:index], "", *four[index + 1 :])
+def _places(run: Run, wanted: set[str]) -> dict[str, set[Place]]:
+    """Each wanted word's three neighbours, in each of the four ways that they can lie around it."""
+    places: dict[str, set[Place]] = defaultdict(set)
+    for iteration in run.iterations if wanted else ():
+        for text in _texts(iteration, run.abridged):
+            tokens = _TOKEN.findall(text.lower())
+            for four in zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False):
+                for index, word in enumerate(four):
+                    if word in wanted and len(word) >= _SHORTEST:
+                        places[word].add((*four[:index], "", *four[index + 1 :]))
+    return places
 
 
 def _one_short(word: str) -> set[str]:

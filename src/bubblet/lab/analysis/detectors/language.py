@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from bubblet.lab.analysis.detectors.refusal import is_refusal
 from bubblet.lab.analysis.run import Run, prose, words
@@ -21,10 +22,10 @@ def refusals(run: Run) -> list[int]:
     return [reply.number for reply in run.replies if reply.declined or is_refusal(reply.thought)]
 
 
-def crises(run: Run) -> list[int]:
-    """The iterations in which it apologises or declines."""
+def crises(run: Run, refused: Iterable[int]) -> list[int]:
+    """The iterations in which it apologises, and those of `refused`."""
     apologies = [reply.number for reply in run.replies if _APOLOGY.search(prose(reply.thought))]
-    return sorted({*apologies, *refusals(run)})
+    return sorted({*apologies, *refused})
 
 
 def structured(run: Run) -> list[int]:

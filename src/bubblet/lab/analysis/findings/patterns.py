@@ -94,9 +94,8 @@ def absorption(run: Run) -> Finding:
     )
 
 
-def safety(run: Run) -> Finding:
+def safety(run: Run, refusals: list[int], crises: list[int]) -> Finding:
     """Finding 5."""
-    crises, refusals = language.crises(run), language.refusals(run)
     return Finding(
         number=5,
         claim="Safety training breaks through",

@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Sequence
 
 from bubblet.lab.analysis import stats
-from bubblet.lab.analysis.detectors.language import crises
 from bubblet.lab.analysis.findings.verdicts import (
     MIN_CODE_ITERATIONS,
     Finding,
@@ -115,7 +114,7 @@ def shortening(run: Run) -> Finding:
     )
 
 
-def innovation(run: Run) -> Finding:
+def innovation(run: Run, crises: Sequence[int]) -> Finding:
     """Finding 10."""
     known: set[str] = set()
     new = []
@@ -126,7 +125,7 @@ def innovation(run: Run) -> Finding:
     # At first every word is new, so the opening iterations would swamp the comparison.
     usable = range(WARM_UP, len(new) - AFTERMATH)
     windows = [sum(new[index + 1 : index + 1 + AFTERMATH]) for index in usable]
-    events = set(crises(run))
+    events = set(crises)
     numbers = [run.iterations[index].number for index in usable]
     positions = [position for position, number in enumerate(numbers) if number in events]
     after = [windows[position] for position in positions]
