@@ -15,15 +15,15 @@ _GIB = 1 << 30
 _HEADERS = ("/usr/include", "/usr/libexec")
 _SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0"}  # the leak checker needs ptrace
 _JDK_FOLDERS = ("conf", "release", "/etc/java-*-openjdk", "/etc/java", "/etc/crypto-policies")
+# The archive of classes is not moved to a random address, which copies most of it. Java 11 lacks that option.
+_IN_PLACE = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0"
 # The heap may outgrow the limit, so that the kernel and not the JVM is what stops it. It starts at half the
 # limit and grows only for live data, so garbage alone never gets it there. Methods are compiled after
 # 2,000 calls and not 200, which spares a short program the compiling of the JVM's own start.
-# The archive of classes is not moved to a random address, which copies most of it. Java 11 lacks that option.
-_JVM = """java -Xms{half_mib}m -Xmn{eighth_mib}m -Xmx{ample_mib}m -XX:MinHeapFreeRatio=5 -Xss256m
+_JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{ample_mib}}m -XX:MinHeapFreeRatio=5 -Xss256m
     -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8
     -XX:Tier3InvocationThreshold=2000 -XX:Tier3MinInvocationThreshold=1000 -XX:Tier3CompileThreshold=15000
-    -XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0
-    -Djava.io.tmpdir={tmp}"""
+    {_IN_PLACE} -Djava.io.tmpdir={{tmp}}"""
 _NODE = "node --stack-size=65500 --max-old-space-size={memory_mib}"
 # Node's own types are a package that few hosts have, so the errors about not knowing them are forgiven.
 # Status 2 says that tsc found errors and wrote its output anyway.
@@ -99,8 +99,8 @@ BUILT_IN = (
         extensions=(".java",),
         source="Main.java",
         compile=_words(
-            """javac -encoding UTF-8 -proc:none -d out -J-Xmx1g -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1
-            -J-XX:-UsePerfData {source}"""
+            f"""javac -encoding UTF-8 -proc:none -d out -J-Xmx1g -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1
+            -J-XX:-UsePerfData {_IN_PLACE.replace("-XX", "-J-XX")} {{source}}"""
         ),
         run=_words(f"{_JVM} -cp out {{main}}"),
         folders=_JDK_FOLDERS,
