@@ -66,7 +66,7 @@ def prepare(script: str, workspace: str | None, preload: list[str], sources: dic
     _rehearse()
     gc.collect()
     gc.freeze()  # or each case's collector would write to, and so copy, every page
-    if not workspace:  # a Sandbox starts too few jobs to win the time back
+    if (preload or sources) and not workspace:  # a bare one has few, and a Sandbox starts too few jobs
         _plug_holes()
     sys.argv, sys.orig_argv = [script], [sys.executable, script]
     if workspace:  # last, so that no file left there can stand in for a library that a later script needs

@@ -74,7 +74,8 @@ def find_python(language: Language, python: str | None) -> Toolchain:
     else:
         if os.path.isdir(python):
             python = os.path.join(python, "bin", "python")
-        answer = _ask(language, [python, "-E", "-S", "-c", f"{_QUIET_START}print(ascii({_PYTHON_FACTS}))"])
+        script = f"{_QUIET_START}os.write(1, ascii({_PYTHON_FACTS}).encode()); os._exit(0)"
+        answer = _ask(language, [python, "-E", "-S", "-c", script])
         try:
             facts = ast.literal_eval(answer)
         except (ValueError, SyntaxError) as error:

@@ -1,16 +1,20 @@
 """A submission: one program with all its cases. It has this one form from the caller to the runner."""
 
+from __future__ import annotations
+
 import binascii
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, field
 from itertools import islice
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from bubblet.model.comparison import Comparison
 from bubblet.model.errors import InputError
 from bubblet.model.files import as_bytes, checked_files, relative_path
 from bubblet.model.limits import MIB, Limits
-from bubblet.model.tests import Tests
+
+if TYPE_CHECKING:  # a plain run needs neither, and start-up time counts
+    from bubblet.model.comparison import Comparison
+    from bubblet.model.tests import Tests
 
 MOST_CASES = 1_000_000
 LARGEST_SOURCE_BYTES = 16 * MIB
@@ -108,6 +112,9 @@ class Submission:
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> Self:
         """The inverse of `to_json`, for a document whose fields are known to have the right types."""
+        from bubblet.model.comparison import Comparison
+        from bubblet.model.tests import Tests
+
         expected, comparison, tests = document["expected"], document["comparison"], document["tests"]
         return cls.parse(
             _unpack(document["source"]),

@@ -5,7 +5,6 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
@@ -62,14 +61,12 @@ class Work:
         self.owner = self.result = None  # type: ignore[assignment]  # frees the inputs without a collection
 
 
-@dataclass
 class _Group:
     """One client's work, oldest first, and how much of the slots it has and has had."""
 
-    name: str
-    seconds: float
-    running: int = 0
-    queue: OrderedDict[Work, None] = field(default_factory=OrderedDict)
+    def __init__(self, name: str, seconds: float) -> None:
+        self.name, self.seconds, self.running = name, seconds, 0
+        self.queue = OrderedDict[Work, None]()
 
     def pick(self, slot: Slot) -> Work | None:
         """The oldest work that nobody is on, or else a share of the oldest."""

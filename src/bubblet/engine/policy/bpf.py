@@ -25,7 +25,9 @@ _TESTS, _MASKED_EQUAL, _COMPARISON = {"!=": 1, "==": 4, ">=": 5}, 7, Struct("IiQ
 
 def compile_filters(filters: Mapping[str, tuple[Group, ...]]) -> dict[str, bytes]:
     """A program for this architecture for each filter; empty where it has no groups."""
-    return {name: _compile(groups, name == "allow-list") if groups else b"" for name, groups in filters.items()}
+    return {
+        name: _compile(groups, name == "allow-list") if groups else b"" for name, groups in filters.items()
+    }
 
 
 @functools.lru_cache(maxsize=256)  # the library's copy of each name is never freed

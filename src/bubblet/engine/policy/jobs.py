@@ -1,7 +1,7 @@
 """What the engine is asked to run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from bubblet.model import Limits
@@ -42,12 +42,11 @@ class Job(NamedTuple):
     shares_bytecode: bool = False
 
 
-@dataclass(frozen=True)
-class Enclosure:
+class Enclosure(NamedTuple):
     """What a long-lived sandbox has besides: more paths, planted files, a workspace, and a record."""
 
-    paths: Mapping[str, str] = field(default_factory=dict)
-    planted: Mapping[str, bytes] = field(default_factory=dict)
+    paths: Mapping[str, str] = {}
+    planted: Mapping[str, bytes] = {}
     workspace_bytes: int = 0
 
 

@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import replace
 from typing import Any
 
 from bubblet.engine.policy import profiles
@@ -92,7 +91,7 @@ class Sandbox(SandboxMethods):
     def runner(self) -> Runner:
         """A runner with this sandbox's mounts and filters, and no workspace, for auditing its policy."""
         return _AuditedRunner(
-            replace(self._workspace.enclosure, workspace_bytes=0), self._python, self.profile
+            self._workspace.enclosure._replace(workspace_bytes=0), self._python, self.profile
         )
 
     def policy(self) -> dict[str, Any]:
