@@ -75,6 +75,7 @@ build/bench/ready: pyproject.toml
 
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip uninstall --quiet --yes setuptools 2>/dev/null  # its .pth file slows every start of Python 3.11
 
 .venv/core: pyproject.toml | .venv/bin/pip
 	$(BIN)/pip install --quiet --editable .

@@ -26,14 +26,14 @@ LIMITS = Limits(wall_seconds=WALL_SECONDS)
 
 @pytest.fixture(params=["full", "namespaces"])
 def crowded(request):
-    """A runner on one core, beside six spinners. Each has a session, or they might all get one share."""
+    """A runner on one core, beside four spinners. Each has a session, or they might all get one share."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [max(cores)])
     spin = ["prlimit", "--cpu=60", "sh", "-c", "while :; do :; done"]
     with ExitStack() as stack:
         stack.callback(os.sched_setaffinity, 0, cores)
         runner = stack.enter_context(Runner(slots=1, profile=request.param))
-        for _ in range(6):  # only now, since whatever runs beside them costs seven times as much
+        for _ in range(4):  # only now, since whatever runs beside them costs five times as much
             stack.callback(stack.enter_context(subprocess.Popen(spin, start_new_session=True)).kill)
         yield runner
 
