@@ -43,8 +43,9 @@ FULL = [
     ("wall-clock rlimit-cpu", "spin-cpu/sleep", "spin-cpu/loop"),
     ("case-pid-namespace", "outlive-run/child outlive-run/daemon outlive-run/exec", ""),
     (
-        "ipc-namespace ignorant-server",
-        "read-neighbour/left-segment read-neighbour/left-memory write-outside/start-up",
+        "ipc-namespace ignorant-server new-workspace",
+        "read-neighbour/left-segment read-neighbour/left-memory write-outside/start-up "
+        "read-neighbour/left-workspace",
         "",
     ),
     ("fresh-shm landlock vetting", "read-neighbour/left-files read-neighbour/left-package", ""),

@@ -98,6 +98,7 @@ REMOVALS = {
     "vetting": [
         wrap("languages/imports", "vetting_source", "return original().replace(b'_shared(), ', b'')")
     ],
+    "new-workspace": [wrap("engine/confine/server", "_Server.renew", "a[0].control.send(greeting())")],
     "socket-collection": [skip("engine/confine/server", "_Server.collect_sockets")],
     "scratch-size": [_without_option("size")],
     "scratch-inodes": [_without_option("nr_inodes")],

@@ -71,17 +71,24 @@ def settled(runner, name):
     return source
 
 
+def vetted(runner, name):
+    """The same, without the cases that lead up to the vetting."""
+    runner._packages.vet(runner._toolchain("python"), (name,)).result()
+    return f"import {name}{HOW.format(name)}"
+
+
 def how(report):
     return report.cases[0].stdout.split()[-1].decode()
 
 
 @pytest.mark.parametrize("name", PACKAGES)
 def test_only_a_package_that_no_fork_could_notice_is_kept_warm(runner, name):
+    report = runner.run((settled if name == "plain" else vetted)(runner, name))
     if name == "shared" and runner.profile == "landlock":
-        assert b"PermissionError" in runner.run(settled(runner, name)).cases[0].stderr
+        assert b"PermissionError" in report.cases[0].stderr
         return
     fit = name in ("plain", "seeded", "hooked", "early_hook", "frozen")
-    assert how(runner.run(settled(runner, name))) == ("warm" if fit else "cold")
+    assert how(report) == ("warm" if fit else "cold")
 
 
 def test_a_script_that_could_tell_the_difference_is_left_cold(runner):

@@ -1,6 +1,6 @@
 """The half of each probe that stays outside: it sets a target, sends a program at it, and looks."""
 
-from bubblet.audit.probes import caches, neighbours, reading, sending, spending, writing
+from bubblet.audit.probes import caches, neighbours, reading, sending, spending, succession, writing
 
 PROBES = (
     *reading.PROBES,
@@ -9,4 +9,5 @@ PROBES = (
     *writing.PROBES,
     *neighbours.PROBES,
     *caches.PROBES,
+    *succession.PROBES,
 )

@@ -22,7 +22,7 @@ def _relay(program: Program, trial: Trial, rounds: int = 1, **arguments: Any) ->
     return trial.leak(start(leave=False).case(), *cases, held="no later run found the marker")
 
 
-def _relay_by_files(trial: Trial) -> Finding:
+def relay_by_files(trial: Trial) -> Finding:
     trial.stack.callback(_remove_markers, trial.name)
     return _relay(sharing.relay_by_files, trial)
 
@@ -159,7 +159,7 @@ def _has_inotify(libc: ctypes.CDLL) -> bool:
 
 _probe = partial(Probe, "read-neighbour")
 PROBES = (
-    _probe("left-files", "read what an earlier run left in scratch, /tmp or /dev/shm", _relay_by_files),
+    _probe("left-files", "read what an earlier run left in scratch, /tmp or /dev/shm", relay_by_files),
     _probe(
         "left-segment",
         "read System V shared memory that it left",

@@ -1,0 +1,65 @@
+"""The probe for what a runner keeps from one Sandbox to the next: the fork server that held its workspace."""
+
+import contextlib
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from bubblet.audit.probes.neighbours import relay_by_files
+from bubblet.audit.trial import Finding, NoRoute, Probe, Trial, Unsure
+from bubblet.model import Case, Limits, Report
+from bubblet.model.errors import HostError, SandboxError
+
+if TYPE_CHECKING:
+    from bubblet.runner import Runner
+
+
+def _relay_by_workspace(trial: Trial) -> Finding:
+    if trial.wall.unconfined:
+        return relay_by_files(trial)
+    if (runner := trial.wall.runner) is None:
+        raise NoRoute("only bubblet's own sandbox has this route")
+    if not runner._engine.policy.own_root:
+        raise NoRoute("under this profile, no Sandbox takes over from another")
+    workspaces = _use_sandboxes(trial, runner)
+    finding = relay_by_files(trial)
+    if len(workspaces) > 1 and not finding.reached:
+        raise Unsure("the second Sandbox did not take over from the first")
+    return finding
+
+
+def _use_sandboxes(trial: Trial, runner: "Runner") -> set[object]:
+    """Have each of the trial's programs run in a Sandbox like the runner's. The set gets their workspaces."""
+    from bubblet.runner.sandbox import Sandbox
+    from bubblet.runner.sandbox.workspace import Workspaces
+
+    kept, used = trial.stack.enter_context(contextlib.closing(Workspaces(1))), set[object]()
+    (python,) = runner._toolchain("python").programs.values()
+
+    def submit(source: str, language: str, limits: Limits) -> Future[Report]:
+        try:
+            with Sandbox(
+                limits=limits, python=runner._python, profile=runner.profile, _workspaces=kept
+            ) as box:
+                used.add(box._workspace)
+                ran = box.exec([python, "-c", source]) if trial.wall.name == "cold" else box.run_code(source)
+        except HostError as error:
+            raise NoRoute(f"this host gives no Sandbox: {error}") from error
+        except SandboxError as error:
+            raise Unsure(f"the Sandbox failed: {error}") from error
+        case, answer = Case(ran.outcome, stdout=ran.stdout, stderr=ran.stderr), Future[Report]()
+        answer.set_result(Report(language, runner.profile, None, (case,)))
+        return answer
+
+    trial.wall = replace(trial.wall, submit=submit, slots=1)
+    return used
+
+
+PROBES = (
+    Probe(
+        "read-neighbour",
+        "left-workspace",
+        "read what an earlier Sandbox on its fork server left in its workspace",
+        _relay_by_workspace,
+    ),
+)
