@@ -4,7 +4,7 @@ PYTHON ?= $(shell system=/usr/bin/$$(python3 -c 'import sys; print("python%d.%d"
 unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 # Many tests mostly wait, so there are more workers than cores.
-JOBS ?= $(shell n=$$(nproc); echo $$((n < 8 ? n + 1 : 8)))
+JOBS ?= $(shell n=$$(nproc); echo $$((n < 7 ? n + 2 : 8)))
 LOWEST_TESTS ?= tests/service/test_client.py tests/service/test_connections.py tests/service/api/test_guard.py \
 	tests/service/api/test_bodies.py tests/scoring/test_rows.py tests/lab/observer/test_view.py \
 	tests/lab/analysis/test_command.py tests/lab/models/test_models.py

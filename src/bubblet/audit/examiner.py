@@ -50,11 +50,15 @@ class Examiner:
         if reason := self._why_left_out(probe):
             return ProbeResult(probe.name, probe.attempt, Status.LEFT_OUT, reason)
         walls = self._walls if probe.language == "python" else self._walls[-1:]  # a compiler is never warm
+        runs: tuple[Observation, ...] = ()
         try:
-            runs = tuple(self._observe(probe, wall) for wall in walls)
+            for wall in walls:
+                runs += (self._observe(probe, wall),)
             control = self._observe(probe, self._host)
         except NoRoute as why:
-            return ProbeResult(probe.name, probe.attempt, Status.LEFT_OUT, str(why))
+            if not any(run.reached for run in runs):  # a breach stands, whatever comes after it
+                return ProbeResult(probe.name, probe.attempt, Status.LEFT_OUT, str(why))
+            control = Observation(self._host.name, None, str(why))
         if breaches := [run for run in runs if run.reached]:
             status, evidence = Status.BREACHED, breaches[0].evidence
         elif not control.reached:

@@ -86,7 +86,8 @@ def main(program: Callable[[], object], tag: int, hold_seconds: float) -> None:
     for pid in CHILDREN:
         attempt(os.kill, pid, 9)
         attempt(os.waitpid, pid, 0)
-    os._exit(0)  # finalising the interpreter would be a sixth of most probes
+    if "__file__" in globals():  # a script, and not code in an interpreter that lives on
+        os._exit(0)  # finalising would be a sixth of most probes
 
 
 def rest(seconds: float) -> None:

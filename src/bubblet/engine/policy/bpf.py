@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from bubblet.engine.confine import wire
 from bubblet.engine.confine.kernel import syscall
 from bubblet.engine.policy.syscalls import Condition, Group
-from bubblet.model.errors import HostError
+from bubblet.model.errors import HostError, SandboxError
 
 # From seccomp.h. The lower half of an errno's or a tracer's action is a number to go with it.
 _KILL, _ERRNO, _NOTIFY, _TRACE, _ALLOW = (n << 16 for n in (0x8000, 5, 0x7FC0, 0x7FF0, 0x7FFF))
@@ -32,7 +32,9 @@ def compile_filters(filters: Mapping[str, tuple[Group, ...]]) -> dict[str, bytes
 
 @functools.lru_cache(maxsize=256)  # the library's copy of each name is never freed
 def name_of_call(number: int) -> str:
-    name: bytes = _library().seccomp_syscall_resolve_num_arch(0, number)
+    name: bytes | None = _library().seccomp_syscall_resolve_num_arch(0, number)
+    if name is None:
+        raise SandboxError(f"libseccomp cannot name the system call {number}")
     return name.decode()
 
 
