@@ -5,6 +5,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
+from nats.aio.msg import Msg
 
 from benchmarks.serving import free_port, start_broker, until
 from bubblet.model.errors import InputError, SandboxError
@@ -114,6 +115,29 @@ def test_only_the_first_ending_counts_and_a_job_left_behind_it_is_swept_up(tmp_p
 
     with start_broker(tmp_path, port := free_port()):
         assert asyncio.run(main(f"nats://127.0.0.1:{port}")) == ([True, False], "done", 2, 1)
+
+
+def test_a_job_that_the_broker_has_miscounted_is_still_taken(tmp_path):
+    """NATS 2.9.10 does so now and then on a busy lane. Here, no pull that will not wait finds one."""
+
+    async def main(url):
+        async with connect(Address.parse(url)) as client:
+            await (broker := Broker(client)).declare(10, 600)
+            await broker.streams.publish("bubblet.jobs.python.a", await broker.pack({"ticket": "t"}, b""))
+            request, intake = client.request, Intake(broker, ["python"])
+
+            async def miscounting(subject, payload=b"", **options):
+                return Msg(client) if b"no_wait" in payload else await request(subject, payload, **options)
+
+            client.request = miscounting
+            for _ in range(200):
+                await intake.sweep()
+                if job := await intake.pull():
+                    return header_of(job.data)["ticket"]
+            return None
+
+    with start_broker(tmp_path, port := free_port()):
+        assert asyncio.run(main(f"nats://127.0.0.1:{port}")) == "t"
 
 
 def test_wrong_credentials_and_newer_formats_are_refused(pool):

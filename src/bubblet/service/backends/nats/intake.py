@@ -3,7 +3,8 @@
 Jobs wait in lanes, one for each language and token. A standing pull on every lane could bring more jobs
 than there are free slots, so a worker pulls one job at a time, from lanes that it has reason to try, in
 turn. That also makes the tokens take turns. A front end's bell gives the reason at once, and a sweep finds
-what no bell announces: jobs whose lease ran out, and those whose bell was lost.
+what no bell announces: jobs whose lease ran out, those whose bell was lost, and those that the broker has
+miscounted.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ from contextlib import suppress
 
 from nats.aio.msg import Msg
 from nats.js import api
+from nats.js.errors import NotFoundError
 
 from bubblet.service.backends.nats import broker
 from bubblet.service.backends.nats.broker import Broker, header_of
@@ -21,6 +23,7 @@ from bubblet.service.backends.nats.connection import BROKER_ERRORS
 LEASE_SECONDS = 10
 
 _PULL = b'{"batch": 1, "no_wait": true}'
+_PATIENT_PULL = b'{"batch": 1, "expires": 5000000}'  # nanoseconds
 _MOST_PASSES = 3
 _SHARE_TIDIED = 0.3  # of sweeps: there is no hurry, and every worker does it
 
@@ -31,6 +34,7 @@ class Intake:
         self._languages = {broker.token_of(language) for language in languages}
         self._lanes: dict[str, None] = {}  # worth trying, in order
         self._declared: set[str] = set()
+        self._doubted: set[str] = set()
         self._news = asyncio.Event()
         self._idle = False
 
@@ -56,6 +60,17 @@ class Intake:
                 self._note(lane)
                 if random.random() < _SHARE_TIDIED:
                     await self._tidy(subject)
+                    await self._doubt(lane)
+
+    async def _doubt(self, lane: str) -> None:
+        """A broker can lose count of a lane's jobs, and it answers a pull that will not wait from that count.
+
+        A pull that waits looks for itself. Asking about the lane has NATS 2.9 count again.
+        """
+        with suppress(NotFoundError):
+            await self._broker.streams.consumer_info(broker.JOBS, _consumer_of(lane))
+        self._doubted.add(lane)
+        self._note(lane)
 
     async def _tidy(self, subject: str) -> None:
         """Remove a lane's oldest jobs if they have ended. A broker that is killed can remember that a job
@@ -79,13 +94,14 @@ class Intake:
         """A job from the lane whose turn it is, if it has one."""
         lane = next(iter(self._lanes))
         del self._lanes[lane]
-        name = lane.replace(".", "-")
+        name, pull = _consumer_of(lane), _PATIENT_PULL if lane in self._doubted else _PULL
+        self._doubted.discard(lane)
         with suppress(*BROKER_ERRORS):  # the next sweep brings the lane back
             if name not in self._declared:
                 await self._declare(name, lane)
             self._declared.discard(name)  # until it answers: a broker may come back without it
             subject = f"$JS.API.CONSUMER.MSG.NEXT.{broker.JOBS}.{name}"
-            answer = await self._broker.client.request(subject, _PULL, timeout=3, old_style=True)
+            answer = await self._broker.client.request(subject, pull, timeout=3, old_style=True)
             self._declared.add(name)
             if answer.reply:  # otherwise it is a status, saying that the lane is empty
                 self._lanes.pop(lane, None)
@@ -103,3 +119,7 @@ class Intake:
             max_deliver=-1,  # workers count deliveries themselves, so that the last one ends the run
             max_ack_pending=-1,
         )
+
+
+def _consumer_of(lane: str) -> str:
+    return lane.replace(".", "-")
