@@ -1,36 +1,59 @@
-"""The provider, under Inspect's own conformance checks and a few that they lack."""
+"""The provider, under Inspect's own conformance checks and a few that they lack.
+
+Inspect takes seconds to import. Every worker collects these tests, so only the one that runs them imports it.
+"""
 
 import asyncio
+import re
+from importlib import import_module, metadata
 
 import pytest
-from inspect_ai.util import OutputLimitExceededError, SandboxUserUnsupportedError
-from inspect_ai.util._sandbox import self_check
 
 from bubblet import InputError
-from bubblet.integrations.inspect import BubbletEnvironment, read_settings
 from tests.agents.conftest import open_sandbox
 from tests.confinement.conftest import eventually, named, new_name
 
 NEED_A_SECOND_USER = ("test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user")
 NAMES_A_WEB_ADDRESS = "test_read_file_nonsense_name"  # no test here names a place outside, even as a path
-CHECKS = sorted(set(self_check.__all__) - {*NEED_A_SECOND_USER, NAMES_A_WEB_ADDRESS})
+_SOURCE = metadata.distribution("inspect-ai").locate_file("inspect_ai/util/_sandbox/self_check.py")
+EVERY_CHECK = set(re.findall(r"(?m)^async def (test_\w+)", _SOURCE.read_text()))
+CHECKS = sorted(EVERY_CHECK - {*NEED_A_SECOND_USER, NAMES_A_WEB_ADDRESS})
 
 
 @pytest.fixture(scope="module")
-def environment():
-    made = asyncio.run(BubbletEnvironment.sample_init("task", None, {}))
+def provider():
+    return import_module("bubblet.integrations.inspect")
+
+
+@pytest.fixture(scope="module")
+def util():
+    return import_module("inspect_ai.util")
+
+
+@pytest.fixture(scope="module")
+def self_check():
+    checks = import_module("inspect_ai.util._sandbox.self_check")
+    assert set(checks.__all__) == EVERY_CHECK
+    return checks
+
+
+@pytest.fixture(scope="module")
+def environment(provider):
+    made = asyncio.run(provider.BubbletEnvironment.sample_init("task", None, {}))
     yield made["default"]
-    asyncio.run(BubbletEnvironment.sample_cleanup("task", None, made, False))
+    asyncio.run(provider.BubbletEnvironment.sample_cleanup("task", None, made, False))
 
 
 @pytest.mark.parametrize("check", CHECKS)
-def test_inspects_own_check_passes(environment, check):
+def test_inspects_own_check_passes(environment, self_check, check):
     asyncio.run(getattr(self_check, check)(environment))
 
 
 @pytest.mark.parametrize("check", NEED_A_SECOND_USER)
-def test_a_second_user_is_refused_by_name(environment, check):
-    with pytest.raises(SandboxUserUnsupportedError, match="one user 'bubblet', who cannot become 'root'"):
+def test_a_second_user_is_refused_by_name(environment, self_check, util, check):
+    with pytest.raises(
+        util.SandboxUserUnsupportedError, match="one user 'bubblet', who cannot become 'root'"
+    ):
         asyncio.run(getattr(self_check, check)(environment))
 
 
@@ -53,25 +76,27 @@ def test_a_timeout_kills_children_that_were_seen_alive(environment):
     assert (named(name), raised.value.truncated_output) == ([], "partial\n")
 
 
-def test_what_a_model_gets_wrong_is_told_to_it(environment):
-    with pytest.raises(OutputLimitExceededError, match="10 MiB"):
+def test_what_a_model_gets_wrong_is_told_to_it(environment, util):
+    with pytest.raises(util.OutputLimitExceededError, match="10 MiB"):
         asyncio.run(environment.exec(["head", "-c", "11000000", "/dev/zero"]))
     assert "NUL" in asyncio.run(environment.exec(["echo", "\0"])).stderr
     assert asyncio.run(environment.exec(["absent"])).returncode == 127
 
 
-def test_the_login_shell_of_inspects_tools_says_nothing_of_its_own(profile):
+def test_the_login_shell_of_inspects_tools_says_nothing_of_its_own(provider, profile):
     with open_sandbox(profile) as box:
-        result = asyncio.run(BubbletEnvironment(box).exec(["bash", "--login", "-c", "python3 -"], "print(1)"))
+        result = asyncio.run(
+            provider.BubbletEnvironment(box).exec(["bash", "--login", "-c", "python3 -"], "print(1)")
+        )
 
     assert (result.stdout, result.stderr) == ("1\n", "")
 
 
-def test_settings_come_from_a_toml_file_as_people_save_it(tmp_path):
+def test_settings_come_from_a_toml_file_as_people_save_it(provider, tmp_path):
     path = tmp_path / "Bubblet.TOML"
     path.write_bytes(b'\xef\xbb\xbfpython = "env/"\r\n\r\n[limits]\r\nprocesses = 9\r\n')
 
-    settings = read_settings(str(path))
+    settings = provider.read_settings(str(path))
 
     assert (settings["python"], settings["limits"].processes) == (tmp_path / "env", 9)
     assert settings["limits"].memory_bytes == 1 << 30
@@ -88,8 +113,8 @@ def test_settings_come_from_a_toml_file_as_people_save_it(tmp_path):
         ("a.toml", "=", "line 1"),
     ],
 )
-def test_wrong_settings_are_refused_by_name(tmp_path, name, text, words):
+def test_wrong_settings_are_refused_by_name(provider, tmp_path, name, text, words):
     (tmp_path / name).write_text(text)
 
     with pytest.raises(InputError, match=words):
-        read_settings(str(tmp_path / name))
+        provider.read_settings(str(tmp_path / name))

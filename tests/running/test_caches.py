@@ -13,6 +13,9 @@ from tests.confinement.conftest import eventually
 from tests.conftest import need
 
 ALL = "#include <bits/stdc++.h>\n"
+FINDS_ALL = (
+    "#if __has_include(<bits/stdc++.h>)\n#include <cstdio>\n#endif\n"  # opens it, and reads none of it
+)
 SEVEN = "int main() { putchar(55); }"
 # Each counts as a submission that the cache would help.
 CHEAP = {"cpp": "int main() {} // bits/stdc++.h", "java": "class A {", "go": "package"}
@@ -110,7 +113,7 @@ def test_a_cache_that_another_runner_has_made_again_does_no_harm(fresh):
     with Runner(slots=1, profile="landlock") as runner:
         for _ in range(2):
             cache.store(files)
-            assert said(runner.run(ALL + SEVEN, language="cpp")) == b"7"
+            assert said(runner.run(FINDS_ALL + SEVEN, language="cpp")) == b"7"
             shutil.rmtree(cache.folder)
 
 

@@ -1,11 +1,12 @@
-"""Estimates with 95% intervals. Each is None where there are too few values to make it."""
+"""Estimates with 95% intervals. Each is None where there are too few values to make it.
+
+scipy and statsmodels take two seconds to import, so that waits until there is something to estimate.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
-from statsmodels.regression.linear_model import OLS
 
 SERIAL_LAG = 10
 
@@ -43,6 +44,8 @@ def _estimate(value: float, low: float, high: float) -> Estimate:
 
 def _last_coefficient(values: Sequence[float], columns: list[Sequence[float]], lag: int | None) -> Estimate:
     """By least squares: with a Newey-West interval over `lag` neighbours, or Student's if it is None."""
+    from statsmodels.regression.linear_model import OLS
+
     model = OLS(np.array(values, float), np.column_stack([np.ones(len(values)), *columns]))
     robust = {"cov_type": "HAC", "cov_kwds": {"maxlags": lag, "use_correction": False}}
     fit = model.fit() if lag is None else model.fit(**robust)
@@ -71,6 +74,8 @@ def slope(causes: Sequence[float], values: Sequence[float]) -> Estimate | None:
 
 def difference(first: Sequence[float], second: Sequence[float]) -> Estimate | None:
     """The second mean less the first, with Welch's interval. That has no width if neither has any spread."""
+    from scipy import stats
+
     if min(len(first), len(second)) < 2:
         return None
     gap = float(np.mean(second) - np.mean(first))
@@ -83,6 +88,8 @@ def difference(first: Sequence[float], second: Sequence[float]) -> Estimate | No
 
 def percent(count: int, total: int) -> Estimate | None:
     """A share in percent, with Wilson's interval."""
+    from scipy import stats
+
     if not total:
         return None
     low, high = stats.binomtest(count, total).proportion_ci(method="wilson")
