@@ -9,7 +9,7 @@ import sys
 
 PYTHON = "/usr/bin/python3"  # the one that bubblewrap's view has
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "OPENBLAS_NUM_THREADS": "1"}
-_QUICK_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")  # as bubblet has them
+_QUICK_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")  # the chief of bubblet's own options
 _IMPORTED = {"numpy": "numpy", "pandas": "pandas", "pyplot": "matplotlib.pyplot"}
 _SETTINGS = ("/etc/matplotlibrc", "/etc/fonts", "/etc/java-17-openjdk")
 

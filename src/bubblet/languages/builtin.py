@@ -24,6 +24,9 @@ _JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{ample_mib}}m -XX:Min
     -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8
     -XX:Tier3InvocationThreshold=2000 -XX:Tier3MinInvocationThreshold=1000 -XX:Tier3CompileThreshold=15000
     {_IN_PLACE} -Djava.io.tmpdir={{tmp}}"""
+# javac ends before much compiling of its own code could pay.
+_JAVAC_JVM = f"""-Xms128m -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:C1MaxInlineSize=10
+    -XX:C1MaxInlineLevel=3 -XX:-UsePerfData {_IN_PLACE}"""
 _NODE = "node --stack-size=65500 --max-old-space-size={memory_mib}"
 # Node's own types are a package that few hosts have, so the errors about not knowing them are forgiven.
 # Status 2 says that tsc found errors and wrote its output anyway.
@@ -99,8 +102,7 @@ BUILT_IN = (
         extensions=(".java",),
         source="Main.java",
         compile=_words(
-            f"""javac -encoding UTF-8 -proc:none -d out -J-Xmx1g -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1
-            -J-XX:-UsePerfData {_IN_PLACE.replace("-XX", "-J-XX")} {{source}}"""
+            f"javac -encoding UTF-8 -proc:none -d out {_JAVAC_JVM.replace('-X', '-J-X')} {{source}}"
         ),
         run=_words(f"{_JVM} -cp out {{main}}"),
         folders=_JDK_FOLDERS,
