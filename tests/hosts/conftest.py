@@ -22,7 +22,9 @@ class Hosts:
 
     def __init__(self, home):
         self.home, self._lent = home, []
-        self.python = install(home / "venv", ["numpy"], SYSTEM_PYTHON if PRIVILEGED else sys.executable)
+        self.python = install(
+            home / "venv", ["numpy", "pyseccomp"], SYSTEM_PYTHON if PRIVILEGED else sys.executable
+        )
         # No XDG_RUNTIME_DIR, so no systemd answers.
         self.environment = {"HOME": str(home), "LANG": "C.UTF-8", "PATH": os.environ["PATH"]}
         if PRIVILEGED:
