@@ -23,7 +23,7 @@ _QEMU = (
 
 def guest_files(folder: Path, job: Mapping[str, object]) -> Path:
     """A tar of the guest's root: its /etc, and in /opt bubblet and the tests, which the user owns."""
-    install(folder / "venv", ["pytest", "pytest-timeout", "hypothesis", "numpy"])
+    install(folder / "venv", ["pytest", "pytest-timeout", "hypothesis", "numpy", "pyseccomp"])
     (folder / "job.json").write_text(json.dumps(job))
 
     def as_user(entry: tarfile.TarInfo) -> tarfile.TarInfo:
