@@ -17,6 +17,8 @@ from tests.service.programs import Api
 
 # The second line differs each time that it runs, so a result that was replaced would show.
 PROGRAM = "import os; print(int(input()) * 3); print(os.urandom(8).hex())"
+# More than one worker has slots for, so the worker that is cut off after 400 runs is sure to be at one.
+SLOW = range(370, 373)
 
 
 class Pool:
@@ -48,8 +50,9 @@ class Pool:
 
     def run(self, number):
         """Retry at alternate front ends, as a client behind a load balancer would."""
+        source = PROGRAM + "; import time; time.sleep(3)" * (number in SLOW)
         request = {
-            "json": {"source": PROGRAM, "inputs": [str(number)]},
+            "json": {"source": source, "inputs": [str(number)]},
             "headers": {"Idempotency-Key": str(number)},
         }
         deadline = time.monotonic() + 200
