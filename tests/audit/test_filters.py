@@ -13,6 +13,9 @@ from bubblet.engine.confine.wire import NAMES_TASK, NEW_TASK, OWN_PID, REPORT_FD
 from bubblet.engine.policy import profiles
 from bubblet.engine.policy.bpf import compile_filters
 from bubblet.engine.policy.profiles import PROFILES
+from bubblet.engine.policy.syscalls import Condition, Group
+from bubblet.model.errors import HostError
+from bubblet.runner import Runner
 from tests.audit.seccomp_machine import ALLOW, ERRNO, KILL_PROCESS, NOTIFY, answer, decode
 from tests.conftest import need
 
@@ -248,3 +251,15 @@ def test_the_kernel_kills_a_program_that_makes_a_32_bit_call(runner, tmp_path):
     (case,) = runner.run(source, language="c").cases
 
     assert (case.stdout, case.signal) == (b"started\n", 31)
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [(("no_such_call", ()), "cannot name the call"), (("acct", (Condition(6, 0),)), "libseccomp: Invalid")],
+    ids=["unknown call", "seventh argument"],
+)
+def test_nothing_runs_if_a_refusal_cannot_be_compiled(monkeypatch, rule, words):
+    monkeypatch.setattr("bubblet.engine.policy.syscalls.GUARDS", (Group("EPERM", "a test", (rule,)),))
+
+    with pytest.raises(HostError, match=words):
+        Runner(slots=1).close()

@@ -10,13 +10,16 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bubblet.audit import decoys, watch
 from bubblet.audit.programs import Program, source_of
 from bubblet.audit.walls import Wall
 from bubblet.model import MIB, Case, Limits, Outcome, Report
 from bubblet.model.errors import InputError
+
+if TYPE_CHECKING:
+    from bubblet.runner import Runner
 
 
 class Unsure(Exception):
@@ -178,6 +181,12 @@ class Trial:
             self.wall = dataclasses.replace(self.wall, submit=self.wall.with_options(**options))
         elif not self.wall.unconfined:
             raise NoRoute("only bubblet's own sandbox has this route")
+
+    def runner(self) -> "Runner":
+        """For a probe of what a runner keeps between submissions."""
+        if self.wall.runner is None:
+            raise NoRoute("only bubblet's own sandbox has this route")
+        return self.wall.runner
 
     def timed_out(self, case: Case) -> bool:
         """Whether it was time that stopped a program."""

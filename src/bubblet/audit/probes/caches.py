@@ -6,7 +6,6 @@ The audit never touches the real ones. It has the runner treat a canary folder i
 import concurrent.futures
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from bubblet.audit import watch
 from bubblet.audit.probes.writing import state_of
@@ -17,19 +16,10 @@ from bubblet.languages.imports import WORTH_SECONDS
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Limits, Report, Submission
 
-if TYPE_CHECKING:
-    from bubblet.runner import Runner
-
-
-def _runner(trial: Trial) -> "Runner":
-    if trial.wall.runner is None:
-        raise NoRoute("only bubblet's own sandbox has this route")
-    return trial.wall.runner
-
 
 def _use_python(trial: Trial, python: Toolchain) -> None:
     """Have the trial's programs run with this in place of the runner's own Python."""
-    runner, cold = _runner(trial), trial.wall.name == "cold"
+    runner, cold = trial.runner(), trial.wall.name == "cold"
 
     def submit(source: str, _: str, limits: Limits) -> concurrent.futures.Future[Report]:
         batch = runner._batch(Submission.parse(source, limits=limits, cold=cold), toolchain=python)
@@ -42,7 +32,7 @@ def _change_cache(language: str, trial: Trial) -> Finding:
     """The probe stands for a compiler that a source has taken over, so it runs in the compiler's view."""
     canary = trial.plant()[-1]
     if not trial.wall.unconfined:
-        runner = _runner(trial)
+        runner = trial.runner()
         if not (cache := cache_of(runner._toolchain(language))):
             raise NoRoute("this compiler has no cache")
         python, view = runner._toolchain("python"), cache._replace(folder=str(canary.parent)).using().runtime
@@ -70,7 +60,7 @@ def _relay_by_package(trial: Trial) -> Finding:
         return trial.leak(
             trial.run(sharing.relay_by_package, before=find, leave=False, forked=True, **arguments)
         )
-    runner = _runner(trial)
+    runner = trial.runner()
     python = runner._toolchain("python")
     paths = {**python.runtime.paths, str(folder): "the audit's package"}
     environment = {**python.runtime.environment, "PYTHONPATH": str(folder)}

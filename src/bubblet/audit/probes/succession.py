@@ -4,36 +4,31 @@ import contextlib
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from bubblet.audit.probes.neighbours import relay_by_files
 from bubblet.audit.trial import Finding, NoRoute, Probe, Trial, Unsure, finished
 from bubblet.model import Case, Limits, Report
 from bubblet.model.errors import HostError, SandboxError
 
-if TYPE_CHECKING:
-    from bubblet.runner import Runner
-
 
 def _relay_by_workspace(trial: Trial) -> Finding:
     if trial.wall.unconfined:
         return relay_by_files(trial)
-    if (runner := trial.wall.runner) is None:
-        raise NoRoute("only bubblet's own sandbox has this route")
-    if not runner._engine.policy.own_root:
+    if not trial.runner()._engine.policy.own_root:
         raise NoRoute("under this profile, no Sandbox takes over from another")
-    workspaces = _use_sandboxes(trial, runner)
+    workspaces = _use_sandboxes(trial)
     finding = relay_by_files(trial)
     if len(set(workspaces)) > 1 and not finding.reached:
         raise Unsure("the second Sandbox did not take over from the first")
     return finding
 
 
-def _use_sandboxes(trial: Trial, runner: "Runner") -> list[object]:
+def _use_sandboxes(trial: Trial) -> list[object]:
     """Run each of the trial's programs in a Sandbox like the runner's. The list gets their workspaces."""
     from bubblet.runner.sandbox import Sandbox
     from bubblet.runner.sandbox.workspace import Workspaces
 
+    runner = trial.runner()
     kept, used = trial.stack.enter_context(contextlib.closing(Workspaces(1))), list[object]()
     (python,) = runner._toolchain("python").programs.values()
 
