@@ -19,6 +19,7 @@ example: .venv/core
 	$(BIN)/bubblet run examples/sum/sum.py examples/sum/*.in
 
 test: .venv/test
+	-$(BIN)/bubblet precompile
 	$(BIN)/pytest -n $(JOBS) --dist worksteal
 
 # With the toolchains that are too large for CI: ghc, ocaml-nox, fp-compiler and Kotlin.

@@ -1,12 +1,15 @@
 """Compilers' caches are ours alone, and change nothing but the time."""
 
 import fcntl
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from bubblet import Runner
+from bubblet.cli import main
 from bubblet.languages import caches
 from bubblet.languages.caches import cache_of
 from tests.confinement.conftest import eventually
@@ -128,6 +131,40 @@ def test_the_compiler_finds_the_cache_and_the_program_does_not(fresh):
         int main() {{ return access("{cache.folder}/bits/stdc++.h.gch", R_OK) == 0; }}"""
 
     assert fresh.run(source, language="cpp").ok
+
+
+def precompile(*names):
+    done = CliRunner().invoke(main, ["precompile", "--json", *names], catch_exceptions=False)
+    return done.exit_code, {row.pop("language"): row for row in json.loads(done.stdout)["languages"]}
+
+
+def test_precompile_makes_a_cache_that_a_first_submission_uses(fresh):
+    need(fresh.languages()["cpp"] is None, "g++")
+
+    status, found = precompile("cpp", "c")
+
+    assert (status, found["cpp"]["status"], found["c"]["status"]) == (0, "ready", "unneeded")
+    assert said(fresh.run(ALL + "#ifndef CACHED\n#error\n#endif\n" + SEVEN, language="cpp")) == b"7"
+    before = Path(found["cpp"]["detail"]).stat()
+    assert precompile("cpp", "c") == (status, found) and Path(found["cpp"]["detail"]).stat() == before
+
+
+def test_precompile_says_why_it_made_no_cache(fresh, tmp_path, monkeypatch):
+    need(fresh.languages()["cpp"] is None, "g++")
+    (tmp_path / "bubblet").write_text("in the way")
+    unwritable = precompile("cpp")
+    monkeypatch.setattr(caches, "_RECIPES", [caches._CPP._replace(source="#error no such header")])
+    broken = precompile()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    absent = precompile()
+
+    for (status, found), expected in (
+        (unwritable, (1, "failed", "XDG_CACHE_HOME")),
+        (broken, (1, "failed", "no such header")),
+        (absent, (0, "unavailable", "needs g++")),
+    ):
+        assert (status, found["cpp"]["status"]) == expected[:2] and expected[2] in found["cpp"]["detail"]
+    assert CliRunner().invoke(main, ["precompile", "cpp"]).exit_code == 2
 
 
 def test_a_cache_is_stored_whole_and_once(tmp_path):

@@ -16,6 +16,7 @@ _COMMANDS = {
     "audit": ("audit.command", "Check that ten classic attacks fail on this host."),
     "policy": ("policy.command", "Print what a program can reach."),
     "languages": ("languages.command", "List the languages and test their toolchains."),
+    "precompile": ("precompile.command", "Make the caches that speed up C++, Java and Go."),
     "grade": ("grade.command", "Grade a class, or a contest's programs."),
     "eval": ("eval.command", "Score a model's samples on HumanEval or another benchmark."),
     "mcp": ("mcp.command", "Give an assistant a sandbox, over MCP."),

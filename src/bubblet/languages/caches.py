@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from bubblet.languages.builtin import Language
 from bubblet.languages.toolchains import Toolchain
 
 
@@ -178,11 +179,14 @@ def _write_for_all(folder: str, files: Mapping[str, bytes]) -> None:
         os.chmod(inner, 0o755)
 
 
+def recipe_of(language: Language) -> Recipe | None:
+    return next((each for each in _RECIPES if language.compile[: len(each.compiler)] == each.compiler), None)
+
+
 def cache_of(toolchain: Toolchain) -> Cache | None:
     """Its cache, if it can have one. The folder changes with the programs, their options and the headers."""
     command = toolchain.language.compile
-    recipe = next((each for each in _RECIPES if command[: len(each.compiler)] == each.compiler), None)
-    if recipe is None:
+    if (recipe := recipe_of(toolchain.language)) is None:
         return None
     paths = (*map(os.path.realpath, toolchain.programs.values()), "/usr/include")
     stamps = [(path, os.stat(path).st_ctime_ns) for path in paths if os.path.exists(path)]

@@ -1,8 +1,9 @@
-"""Making a compiler's cache once a runner has met enough submissions that it would help."""
+"""Making a compiler's cache: on request, or once a runner has met enough submissions that it would help."""
 
 import threading
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +11,9 @@ from bubblet.engine.supervise.watch import Watch
 from bubblet.languages import programs
 from bubblet.languages.caches import Cache, cache_of
 from bubblet.languages.toolchains import Toolchain
-from bubblet.model.errors import BubbletError
+from bubblet.model import Case, Outcome
+from bubblet.model.errors import BubbletError, HostError
+from bubblet.runner.outcomes import case_of
 from bubblet.runner.scheduler import Work
 from bubblet.runner.slots import Slot
 
@@ -33,12 +36,9 @@ class Caches:
         One that has been made again is left alone, since our fork servers may have no right to read it.
         """
         name = toolchain.language.name
+        if not ((cache := self._cache(toolchain)) and cache.is_made):
+            return toolchain
         with self._lock:
-            if name not in self._caches:
-                cache = cache_of(toolchain)
-                self._caches[name] = cache if cache and cache.is_needed else None
-            if not ((cache := self._caches[name]) and cache.is_made):
-                return toolchain
             if name not in self._using:
                 self._using[name] = cache.identity, cache.using()
             identity, using = self._using[name]
@@ -54,31 +54,53 @@ class Caches:
     def compiler(self, toolchain: Toolchain, source: bytes) -> Toolchain:
         """What to compile this source with. It is asked as the compiling begins."""
         chosen, name = self.in_use(toolchain), toolchain.language.name
-        cache = self._caches[name]
+        cache = self._cache(toolchain)
         if not (cache and cache.recipe.marker in source):
             return toolchain
         with self._lock:
             self._asked[name] += 1
             if chosen is toolchain and self._asked[name] == cache.recipe.submissions:
-                work: Work = Work([lambda slot: self._make(cache, slot, work)], lambda: None, awaited=False)
                 with suppress(BubbletError):  # the runner is closing
-                    self._queue(work)
+                    self.make(toolchain)  # if that fails, compiling is only slower
         return chosen
 
+    def make(self, toolchain: Toolchain) -> Future[str] | None:
+        """Have its cache made, if it needs one. The future gives the folder, or raises HostError."""
+        if not (cache := self._cache(toolchain)):
+            return None
+        work: Work = Work([lambda slot: self._make(cache, slot, work)], lambda: cache.folder, awaited=False)
+        self._queue(work)
+        return work.future
+
+    def _cache(self, toolchain: Toolchain) -> Cache | None:
+        if (name := toolchain.language.name) not in self._caches:
+            cache = cache_of(toolchain)
+            self._caches.setdefault(name, cache if cache and cache.is_needed else None)
+        return self._caches[name]
+
     def _make(self, cache: Cache, slot: Slot, work: Work) -> None:
+        if cache.is_made:
+            return
         toolchain = cache.making()
         program = programs.prepare(toolchain, cache.recipe.source)
         job = programs.compile_job(toolchain, program, self._memory_budget_bytes)
         room = 2 * job.limits.disk_bytes  # Go keeps three copies as it works
         job = job._replace(limits=replace(job.limits, cpu_seconds=_MAKING_SECONDS, disk_bytes=room))
 
-        def attempt(watch: Watch) -> None:
+        def attempt(watch: Watch) -> Case:
             process = slot.box().start(job, watch)
             watch.run(lambda: process.kill() if work.cancelled else None)
             end = process.end()
-            made, fitted = process.collect(["cache/"], room)
-            if f"cache/{cache.recipe.path}" in made and fitted and not (end.code or end.limits_hit):
-                with suppress(OSError):  # no home, no room, or another runner was first
-                    cache.store({path.removeprefix("cache/"): content for path, content in made.items()})
+            files, fitted = process.collect(["cache/"], room)
+            return case_of(end, job.limits, files, fitted=fitted)
 
-        slot.run(job.limits.memory_bytes, attempt)
+        case = slot.run(job.limits.memory_bytes, attempt)
+        if case.outcome != Outcome.OK or case.limits_hit or f"cache/{cache.recipe.path}" not in case.files:
+            said = (case.stderr or case.stdout)[-300:].decode(errors="replace").strip()
+            raise HostError(f"making it ended with {case.outcome}: {said or ', '.join(case.limits_hit)}")
+        try:
+            cache.store({path.removeprefix("cache/"): content for path, content in case.files.items()})
+        except BlockingIOError:
+            pass  # another runner is storing the same
+        except OSError as error:
+            raise HostError(f"{error}; set XDG_CACHE_HOME to a writable folder with room") from error
