@@ -3,13 +3,16 @@
 A fork is in the network namespace of the whole test run. For another, use `benchmarks.serving` itself.
 """
 
+import atexit
 import functools
 import multiprocessing
 import os
 import runpy
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 
 from benchmarks import serving
 
@@ -24,13 +27,20 @@ _FORKS.set_forkserver_preload(
 )
 
 
+@functools.cache
+def _audits_folder():
+    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp())
+    return folder
+
+
 class _Fork:
     """As much of `Popen` as a `Daemon` offers, for a command that runs a Python file."""
 
     def __init__(self, command, stdout, stderr, env=None):
         assert os.path.samefile("/proc/thread-self/ns/net", "/proc/self/ns/net")
         logs = [f"/proc/{os.getpid()}/fd/{stream.fileno()}" for stream in (stdout, stderr)]
-        self._process = _FORKS.Process(target=_run, args=(command[1:], logs, dict(env or os.environ)))
+        environment = {"BRIEF_AUDITS": _audits_folder(), **(env or os.environ)}
+        self._process = _FORKS.Process(target=_run, args=(command[1:], logs, environment))
         self._process.start()
         self.pid = self._process.pid
 
