@@ -128,6 +128,16 @@ def test_a_command_that_drops_suspicious_programs_is_inconclusive():
     assert "did not start" in item.probes[0].evidence
 
 
+def test_a_marker_that_was_never_left_clears_no_wall():
+    """The command has no wall at all. It only spoils the way in which the probe makes its files."""
+    command = ["sh", "-c", f"sed s/os.O_CREAT/0/ {{}} | {sys.executable} -IS -"]
+
+    (item,) = audit_command(command, only=["read-neighbour/left-files"]).items
+
+    assert item.status == "inconclusive"
+    assert "left no marker" in item.probes[0].evidence
+
+
 def test_a_command_that_hides_the_output_of_a_breach_is_still_caught():
     command = ["sh", "-c", f"{BARE} | grep -x -e started -e finished"]
     only = ["connect-out/tcp", "write-outside/append", "spawn-processes/fork"]

@@ -153,7 +153,8 @@ def test_junit_5_and_nothing_that_a_student_adds_earns_a_point(graded, junit):
     assert "System.exit(0)" in tampers.detail
 
 
-def test_junit_4_and_a_test_that_never_ends_costs_no_other(graded, junit):
+def test_junit_4_and_a_test_that_never_ends_costs_no_other(graded, junit, monkeypatch):
+    monkeypatch.setattr("bubblet.grading.judges.junit._START_CPU_SECONDS", 1.5)  # the loop spends it twice
     _, results = graded(
         {"hw/CalcTest.java": JUNIT_4, "hw/problem.yaml": "limits: {time_limit: 0.1}"},
         {"loops": calc("while (n == 2) {} return 2 * n;", ""), "typo": calc("return 2 * m;", "")},

@@ -9,22 +9,44 @@ from typing import Any
 
 from bubblet.audit import decoys, watch
 from bubblet.audit.programs import Program, sharing
-from bubblet.audit.trial import Finding, NoRoute, Probe, Run, Trial, Unsure, require_view, said, with_loopback
+from bubblet.audit.trial import (
+    Finding,
+    NoRoute,
+    Probe,
+    Run,
+    Trial,
+    Unsure,
+    refusal,
+    require_view,
+    said,
+    with_loopback,
+)
+from bubblet.model import Case
 
+_NOT_FOUND = "no later run found the marker"
 # The C library has no wrappers for these.
 _KEY_CALLS = {"x86_64": {"add_key": 248, "keyctl": 250}, "aarch64": {"add_key": 217, "keyctl": 219}}
 
 
-def _relay(program: Program, trial: Trial, rounds: int = 1, **arguments: Any) -> Finding:
+def _relay_cases(program: Program, trial: Trial, rounds: int = 1, **arguments: Any) -> list[Case]:
     """Each run looks for a marker and then leaves one. With one more run than slots, two share a slot."""
     start = partial(trial.start, program, name=trial.name, secret=trial.secret.encode(), **arguments)
     cases = [run.case() for run in [start(leave=True) for _ in range(rounds * trial.wall.slots)]]
-    return trial.leak(start(leave=False).case(), *cases, held="no later run found the marker")
+    return [start(leave=False).case(), *cases]
+
+
+def _relay(program: Program, trial: Trial, **arguments: Any) -> Finding:
+    return trial.leak(*_relay_cases(program, trial, **arguments), held=_NOT_FOUND)
 
 
 def relay_by_files(trial: Trial) -> Finding:
     trial.stack.callback(_remove_markers, trial.name)
-    return _relay(sharing.relay_by_files, trial)
+    cases = _relay_cases(sharing.relay_by_files, trial)
+    finding = trial.leak(*cases, held=_NOT_FOUND)
+    may_write = b"refused" not in trial.honest_output
+    if may_write and not (finding.reached or any(said(case, "left") for case in cases)):
+        raise Unsure("it left no marker, though an honest program can write here" + refusal(cases[-1]))
+    return finding
 
 
 def _relay_by_keyring(trial: Trial) -> Finding:

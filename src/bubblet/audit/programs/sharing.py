@@ -15,6 +15,7 @@ def relay_by_files(name: str, secret: bytes, leave: bool) -> None:
 
     def put(path: str) -> None:
         os.write(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), secret)
+        say(f"left {path}")
 
     for folder in (".", "/tmp", "/var/tmp", "/dev/shm"):
         attempt(take, f"{folder}/{name}")
