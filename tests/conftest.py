@@ -40,6 +40,7 @@ def pytest_configure():
 def pytest_collection_finish():
     importlib.import_module("tests.toolchains")
     gc.freeze()  # or every full collection would search all the libraries that the tests have imported
+    gc.set_threshold(10_000)  # and those that they import later
     gc.enable()
 
 

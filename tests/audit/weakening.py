@@ -146,5 +146,6 @@ def run_weakened(folder, home, names, *arguments):
     weakened_copy(folder, [removal for name in names for removal in REMOVALS[name]])
     apart = ["unshare", "--mount", "--ipc", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     environment = {"PYTHONPATH": str(folder), "HOME": str(home), "PATH": os.defpath + ":/usr/sbin:/sbin"}
+    environment["BUBBLET_NATIVE"] = "0"  # the calls are the same, and building it takes 0.1 s
     command = [*apart, sys.executable, "-m", "bubblet", *arguments]
     return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)

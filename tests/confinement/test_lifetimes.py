@@ -78,12 +78,7 @@ def test_a_signal_to_the_command_leaves_no_process(tmp_path, number):
     name = new_name()
     (tmp_path / "sleeper.py").write_text(sleeper(name))
     command = [sys.executable, "-m", "bubblet", "run", tmp_path / "sleeper.py", "--wall", str(60 * SLOWDOWN)]
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as bubblet:
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as bubblet:
         eventually(lambda: named(name))
         bubblet.send_signal(number)
         assert b"Traceback" not in bubblet.stderr.read()

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 from pathlib import Path
 
@@ -36,7 +35,6 @@ def plain(python, source, folder):
             capture_output=True,
             cwd=work,
             env=environment,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     return done.returncode, done.stdout, without_folder(done.stderr)
 

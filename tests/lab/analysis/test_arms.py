@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy
 import pytest
+import scipy  # which imports scipy.stats at its first use, and so not in every worker
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import t, ttest_ind, ttest_rel
 
 from bubblet.lab.analysis.comparison.arms import compare
 from bubblet.lab.analysis.comparison.factors import short_names
@@ -51,10 +51,10 @@ def test_intervals_come_from_one_value_for_each_run():
     base, values = first.values["peak_similarity"], last.values["peak_similarity"]
     mean = sum(values) / 3
     error = (sum((value - mean) ** 2 for value in values) / 2 / 3) ** 0.5
-    welch = ttest_ind(values, base, equal_var=False).confidence_interval()
+    welch = scipy.stats.ttest_ind(values, base, equal_var=False).confidence_interval()
     difference = comparison.difference(last, metric)
     assert len(values) == 3
-    assert metric.mean(values).high == pytest.approx(mean + t.ppf(0.975, 2) * error, abs=1e-5)
+    assert metric.mean(values).high == pytest.approx(mean + scipy.stats.t.ppf(0.975, 2) * error, abs=1e-5)
     assert (difference.low, difference.high) == pytest.approx(tuple(welch), abs=1e-5)
 
 
@@ -136,7 +136,7 @@ def test_each_settings_effect_is_a_paired_mean_over_the_seeds_that_have_every_ar
         before, after = shares.mean(averaged_over).T
         estimate = effect.estimates["code_percent"]
         assert (estimate.low, estimate.high) == pytest.approx(
-            ttest_rel(after, before).confidence_interval(), abs=1e-5
+            scipy.stats.ttest_rel(after, before).confidence_interval(), abs=1e-5
         )
     assert [effect.title for effect in comparison.effects] == ["model: a to b", "memory.thoughts: 0 to 3"]
 

@@ -5,7 +5,6 @@ import re
 import runpy
 import statistics
 
-import pandas
 import pytest
 
 from bubblet.lab.analysis.run import Attempt
@@ -83,6 +82,8 @@ def test_a_bad_scorer_is_named(bubblet, sweep, scorers, source, message):
 
 
 def test_the_tables_open_in_pandas_join_up_and_agree_with_the_report(bubblet, sweep, scorers, tmp_path):
+    import pandas
+
     theirs = ROOT / "examples/lab/memory-or-model/scorers.py"
     bubblet("lab", "export", sweep, "--out", tmp_path, "--scorer", scorers, "--scorer", theirs)
     names = ("runs", "iterations", "scripts", "attempts", "goals")
