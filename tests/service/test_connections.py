@@ -81,7 +81,8 @@ def test_idle_connections_make_room_and_busy_ones_are_capped(api):
     with ExitStack() as stack:
         for _ in range(2 * MOST):
             stack.enter_context(dial(api))
-        assert api.get("/healthz").status_code == 200
+        with Api(api.url) as newcomer:  # the connection that `api` keeps is among those that make room
+            assert newcomer.get("/healthz").status_code == 200
         for _ in range(MOST):
             stack.enter_context(dial(api, PING + waiting)).recv(1000)
 
