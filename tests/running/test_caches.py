@@ -141,7 +141,7 @@ def precompile(*names):
 def test_precompile_makes_a_cache_that_a_first_submission_uses(fresh):
     need(fresh.languages()["cpp"] is None, "g++")
 
-    status, found = precompile("cpp", "c")
+    status, found = precompile("CPP", "c")
 
     assert (status, found["cpp"]["status"], found["c"]["status"]) == (0, "ready", "unneeded")
     assert said(fresh.run(ALL + "#ifndef CACHED\n#error\n#endif\n" + SEVEN, language="cpp")) == b"7"

@@ -23,7 +23,7 @@ def command(names: tuple[str, ...], runner_settings: dict[str, Any], as_json: bo
     A runner makes them by itself only after several submissions, which a single `bubblet run` never has.
     """
     with Runner(**runner_settings) as runner:
-        results = precompile(runner, names)
+        results = precompile(runner, [name.lower() for name in names])
     if as_json:
         print_json({"languages": [vars(result) for result in results]})
     else:

@@ -95,9 +95,11 @@ class Caches:
             return case_of(end, job.limits, files, fitted=fitted)
 
         case = slot.run(job.limits.memory_bytes, attempt)
-        if case.outcome != Outcome.OK or case.limits_hit or f"cache/{cache.recipe.path}" not in case.files:
+        if case.limits_hit:
+            raise HostError(f"making it reached the limit {', '.join(case.limits_hit)}")
+        if case.outcome != Outcome.OK or f"cache/{cache.recipe.path}" not in case.files:
             said = (case.stderr or case.stdout)[-300:].decode(errors="replace").strip()
-            raise HostError(f"making it ended with {case.outcome}: {said or ', '.join(case.limits_hit)}")
+            raise HostError(f"the compiler did not make it: {said or 'it gave no reason'}")
         try:
             cache.store({path.removeprefix("cache/"): content for path, content in case.files.items()})
         except BlockingIOError:
