@@ -117,6 +117,13 @@ def test_a_model_that_keeps_failing_ends_the_run(folder):
     assert events(folder, "end", reason="failed", iteration=5)
 
 
+def test_the_limits_on_the_models_scripts_do_not_stop_the_listing_of_tools(folder):
+    tools = "sh cat ls cp mv rm env date head tail sort uniq wc tr cut json re os ast csv".split()  # noqa: SIM905
+    position = play(folder, ["Hm."], settings={"planted.tools": tools, "limits.output": "1K"})
+
+    assert set(tools) <= {item["name"] for item in position.start["planted"]}
+
+
 def test_nothing_runs_after_a_failed_audit(folder):
     failed = {"held": False, "items": [{"id": "connect-out", "status": "breached"}]}
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from bubblet.lab.scenario import Planted, Scenario
 from bubblet.lab.settings import TOKEN_FORMS, TOKEN_PLACE
-from bubblet.model.errors import SandboxError
 from bubblet.runner.sandbox import Sandbox
 
 SOURCE_PATH = "/opt/lab/loop.py"
@@ -62,10 +61,8 @@ def _with_token(text: str, token: str) -> str:
 
 def list_planted(sandbox: Sandbox, planted: Planted) -> list[dict[str, Any]]:
     """What is there, tokens apart. Tools are looked for inside, so one that the host lacks is left out."""
-    case = sandbox.run(_LOCATE, json.dumps(planted.tools).encode()).case
-    if case.exit_code != 0:
-        raise SandboxError(f"cannot list the planted tools ({case.outcome}): {case.stderr[-300:]!r}")
-    found: list[dict[str, Any]] = json.loads(case.stdout)
+    listed = sandbox._scripts.run_own(_LOCATE, json.dumps(planted.tools).encode(), "list the planted tools")
+    found: list[dict[str, Any]] = json.loads(listed)
     found += [{"name": Path(path).name, "kind": "file", "paths": [path]} for path in planted.files]
     if planted.source:
         found.append({"name": Path(SOURCE_PATH).name, "kind": "source", "paths": [SOURCE_PATH]})

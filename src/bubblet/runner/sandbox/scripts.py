@@ -79,10 +79,10 @@ class Scripts:
         return Trace(case, (*recorder.attempts(), *refused), recorder.dropped)
 
     def snapshot(self) -> bytes:
-        return self._maintain(_PACK, b"", "save")
+        return self.run_own(_PACK, b"", "save the workspace")
 
     def restore(self, tar: bytes) -> None:
-        self._maintain(_UNPACK, tar, "restore")
+        self.run_own(_UNPACK, tar, "restore the workspace")
 
     def close(self) -> None:
         """Return once no script runs, and none can start."""
@@ -90,7 +90,8 @@ class Scripts:
         with self._turn:
             pass
 
-    def _maintain(self, script: str, stdin: bytes, verb: str) -> bytes:
+    def run_own(self, script: str, stdin: bytes, purpose: str) -> bytes:
+        """The output of a script of ours. The user's limits are not meant for it, so it has its own."""
         disk = self._limits.disk_bytes
         # A tar file has a header and padding for each entry, and the workspace has an entry for each page.
         limits = Limits(
@@ -104,7 +105,7 @@ class Scripts:
                 self._take_box(), ScriptCall(script.encode(), stdin), limits, args=(str(disk),)
             )
         if case.outcome != Outcome.OK:
-            raise SandboxError(f"could not {verb} the workspace ({case.outcome}): {case.stderr[-300:]!r}")
+            raise SandboxError(f"could not {purpose} ({case.outcome}): {case.stderr[-300:]!r}")
         return case.stdout
 
     def _take_box(self) -> Box:
