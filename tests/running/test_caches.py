@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -189,3 +190,16 @@ def test_a_cache_is_stored_whole_and_once(tmp_path):
 def test_other_options_have_another_cache(fresh):
     need(fresh.languages()["cpp"] is None, "g++")
     assert len({cache_of(fresh._toolchain(name)).folder for name in ("cpp", "cpp:gnu++14")}) == 2
+
+
+def test_making_a_cache_removes_those_that_nothing_has_used_for_long(tmp_path):
+    old, used, new = (caches.Cache(caches._GO, None, f"{tmp_path}/{key}") for key in ("old", "used", "new"))
+    for cache in (old, used):
+        cache.store({"fmt.a": b""})
+    for lock in tmp_path.glob("*.lock"):
+        os.utime(lock, (0, 0))
+    used.note_use()
+
+    new.store({"fmt.a": b""})
+
+    assert sorted(os.listdir(tmp_path)) == ["new", "new.lock", "used", "used.lock"]

@@ -8,13 +8,17 @@ import fcntl
 import glob
 import os
 import shutil
+import time
 from _blake2 import blake2b
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from bubblet.languages.builtin import Language
 from bubblet.languages.toolchains import Toolchain
+
+_UNUSED_SECONDS = 30 * 24 * 3600
 
 
 class Recipe(NamedTuple):
@@ -147,6 +151,10 @@ class Cache(NamedTuple):
             runtime=replace(runtime, paths={**runtime.paths, self.folder: reason}),
         )
 
+    def note_use(self) -> None:
+        with suppress(OSError):  # it may be read-only
+            os.utime(f"{self.folder}.lock")
+
     def store(self, files: Mapping[str, bytes]) -> None:
         """The folder gets its name only once it is whole, so a kill spoils nothing.
 
@@ -159,11 +167,22 @@ class Cache(NamedTuple):
                 return
             for remains in (partial := f"{self.folder}.partial", self.folder):
                 shutil.rmtree(remains, ignore_errors=True)
+            _remove_unused(os.path.dirname(self.folder))
             try:
                 _write_for_all(partial, files)
                 os.rename(partial, self.folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
+
+
+def _remove_unused(home: str) -> None:
+    """Each upgrade of a compiler or its headers leaves a cache that nothing will ask for again."""
+    for lock in glob.glob(f"{glob.escape(home)}/*.lock"):
+        with suppress(OSError):  # another runner is removing it, or it is not ours
+            if time.time() - os.stat(lock).st_mtime > _UNUSED_SECONDS:
+                for ending in ("", ".partial"):
+                    shutil.rmtree(lock.removesuffix(".lock") + ending, ignore_errors=True)
+                os.unlink(lock)
 
 
 def _write_for_all(folder: str, files: Mapping[str, bytes]) -> None:

@@ -38,6 +38,7 @@ class Caches:
         name = toolchain.language.name
         if not ((cache := self._cache(toolchain)) and cache.is_made):
             return toolchain
+        cache.note_use()
         with self._lock:
             if name not in self._using:
                 self._using[name] = cache.identity, cache.using()
