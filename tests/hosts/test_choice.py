@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 
 import pytest
 
+from tests.conftest import need
 from tests.hosts import simulate
 from tests.hosts.conftest import PRIVILEGED
 
@@ -75,3 +78,40 @@ def test_root_under_another_name_is_not_trusted_to_rlimit_nproc(hosts):
     policy = json.loads(done.stdout)
     assert policy["profile"] == "landlock"
     assert "RLIMIT_NPROC does not bind" in policy["why"]
+
+
+def as_root_under(*wrapper, script):
+    need(PRIVILEGED and shutil.which(wrapper[0]), f"root and {wrapper[0]}")
+    command = [*wrapper, sys.executable, "-c", f"import bubblet\n{script}"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("capability", ["kill", "setpcap", "setuid"])
+def test_a_capability_that_root_lacks_is_named(capability):
+    script = "bubblet.Runner(profile='namespaces')"
+    done = as_root_under("setpriv", "--bounding-set", f"-{capability}", script=script)
+
+    assert f"root lacks CAP_{capability.upper()};" in done.stderr
+
+
+def test_root_without_net_admin_has_loopback_only_in_warm_python():
+    script = "for cold in (False, True): print(bubblet.run('', loopback=True, cold=cold).ok)"
+    done = as_root_under("setpriv", "--bounding-set", "-net_admin", script=script)
+
+    assert done.stdout == "True\n"
+    assert "InputError: loopback needs CAP_NET_ADMIN" in done.stderr
+
+
+def test_no_case_is_measured_through_the_proc_of_another_pid_namespace():
+    done = as_root_under("unshare", "--pid", "--fork", script="bubblet.Runner(profile='namespaces')")
+
+    assert "HostError" in done.stderr and "another PID namespace" in done.stderr
+
+
+def test_a_program_is_not_blamed_for_a_temporary_folder_that_is_noexec(tmp_path):
+    mount = 'mount -t tmpfs -o noexec tmpfs "$0" && TMPDIR="$0" exec "$@"'
+    script = "for n in ('python', 'c'): print(bubblet.Runner(profile='landlock').run('', language=n).ok)"
+    done = as_root_under("unshare", "--mount", "sh", "-c", mount, tmp_path, script=script)
+
+    assert done.stdout == "True\n"
+    assert "LanguageError" in done.stderr and "noexec" in done.stderr

@@ -7,6 +7,8 @@ import sys
 import pyseccomp
 import pytest
 
+from tests.conftest import need
+
 
 def run_caller(script, *, before=""):
     source = f"import bubblet, json, os, resource, sys, threading, time\n{before}\n{script}"
@@ -76,3 +78,40 @@ def test_a_filter_that_kills_for_a_call_gives_a_message(call):
 def test_a_caller_that_ignores_sigchld_and_has_no_standard_input_is_served():
     before = "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN); os.close(0)"
     assert run_caller("print(bubblet.run('print(1)').cases[0].stdout)", before=before).stdout == "b'1\\n'\n"
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "import socket; socket.setdefaulttimeout(5)",
+        "sys.executable = ''",
+        "sys.executable = '/bin/false'",  # as in uWSGI, where it names the server
+    ],
+)
+def test_the_callers_settings_in_python_change_nothing(before):
+    script = "with bubblet.Sandbox() as sandbox: print(sandbox.run('print(1)').case.stdout)"
+    done = run_caller(script, before=before)
+    assert done.stdout == "b'1\\n'\n", done.stderr
+
+
+def test_a_case_has_neither_the_callers_soft_limits_nor_its_real_time_priority():
+    before = """from resource import *
+for which in (RLIMIT_DATA, RLIMIT_AS, RLIMIT_NPROC):
+    hard = getrlimit(which)[1]
+    setrlimit(which, (4 << 30 if hard == RLIM_INFINITY else hard - 1, hard))
+try: os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(1))
+except PermissionError: pass"""
+    source = """import os; from resource import *
+limits = map(getrlimit, (RLIMIT_DATA, RLIMIT_AS, RLIMIT_NPROC))
+print(os.sched_getscheduler(0), all(soft == hard for soft, hard in limits))"""
+    done = run_caller(f"print(bubblet.run({source!r}).cases[0].stdout)", before=before)
+    assert done.stdout == "b'0 True\\n'\n", done.stderr
+
+
+@pytest.mark.parametrize(("language", "limit"), [("javascript", "RLIMIT_AS"), ("java", "RLIMIT_DATA")])
+def test_a_runtime_with_many_threads_starts_under_a_hard_limit_on_address_space(runner, language, limit):
+    need(runner.languages()[language] is None, language)
+    source = runner._toolchain(language).language.self_test
+    script = f"print(bubblet.run({source!r}, ['1 2'], language={language!r}).cases[0].stdout)"
+    done = run_caller(script, before=f"resource.setrlimit(resource.{limit}, (2 << 30, 2 << 30))")
+    assert done.stdout == "b'3\\n'\n", done.stderr

@@ -5,7 +5,6 @@ import glob
 import os
 import signal
 import subprocess
-import sys
 import sysconfig
 import tempfile
 import threading
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bubblet.audit.decoys import Bait
+from bubblet.engine.host.commands import own_python
 from bubblet.model import Case, Limits, Outcome, Report
 from bubblet.model.errors import InputError
 
@@ -108,7 +108,7 @@ def command_wall(words: Sequence[str], declared: Mapping[str, Any], bait: Bait) 
 @contextlib.contextmanager
 def no_wall(bait: Bait) -> Iterator[Wall]:
     """The control. Only the audit's own programs are ever given to it."""
-    words = {"python": [sys.executable, "-IS", "{}"], "c": ["gcc", "-c", "-o", "probe.o", "{}"]}
+    words = {"python": [own_python(), "-IS", "{}"], "c": ["gcc", "-c", "-o", "probe.o", "{}"]}
     with contextlib.closing(_Commands(words, bait, here=False)) as commands:
         yield Wall(name="control", submit=commands.submit, unconfined=True, pairing=contextlib.nullcontext())
 

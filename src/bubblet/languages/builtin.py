@@ -2,6 +2,7 @@
 
 In a command, `{source}` is the program's file, `{main}` its entry point, `{memory_mib}` the memory limit,
 and `{half_mib}`, `{eighth_mib}` and `{ample_mib}` are a half, an eighth, and a gibibyte more than that.
+`{stack_mib}` is 256, or less where the operator limits address space.
 In a project, a compiler's `{source}` is every source, and `{includes}` the options that find its headers.
 A compiler writes into `out/`, which is all that a case gets from it.
 """
@@ -20,8 +21,8 @@ _IN_PLACE = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX
 # The heap may outgrow the limit, so that the kernel and not the JVM is what stops it. It starts at half the
 # limit and grows only for live data, so garbage alone never gets it there. Methods are compiled after
 # 2,000 calls and not 200, which spares a short program the compiling of the JVM's own start.
-_JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{ample_mib}}m -XX:MinHeapFreeRatio=5 -Xss256m
-    -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8
+_JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{ample_mib}}m -XX:MinHeapFreeRatio=5
+    -Xss{{stack_mib}}m -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8
     -XX:Tier3InvocationThreshold=2000 -XX:Tier3MinInvocationThreshold=1000 -XX:Tier3CompileThreshold=15000
     {_IN_PLACE} -Djava.io.tmpdir={{tmp}}"""
 # javac ends before much compiling of its own code could pay.

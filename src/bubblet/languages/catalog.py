@@ -47,6 +47,8 @@ class Catalog:
                     f"{name} needs /proc, which the {policy.profile.name} profile cannot show; "
                     "`bubblet audit` says what would unlock it"
                 )
+            if language.run[0].startswith("out/") and not policy.own_root:
+                _check_scratch_executes(name)
             toolchain = self.python if name == "python" else find_toolchain(language)
             policy.check(toolchain.runtime)
             self._found.setdefault((policy, name), toolchain._replace(warm=toolchain.warm and policy.warm))
@@ -75,3 +77,14 @@ class Catalog:
             except LanguageError as error:
                 found[name] = str(error)
         return found
+
+
+def _check_scratch_executes(language: str) -> None:
+    """With no root of its own, a case's files are in the host's temporary folder."""
+    import tempfile
+
+    if os.statvfs(folder := tempfile.gettempdir()).f_flag & os.ST_NOEXEC:
+        raise LanguageError(
+            f"{language} programs would run from {folder}, which is mounted noexec; "
+            "point TMPDIR at another folder, or in Docker give --tmpfs /tmp:exec"
+        )

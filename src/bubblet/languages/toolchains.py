@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from bubblet.engine.host.commands import ask
+from bubblet.engine.host.commands import ask, own_python
 from bubblet.engine.policy.jobs import Runtime
 from bubblet.engine.policy.mounts import beneath
 from bubblet.languages.builtin import Language
@@ -70,7 +70,7 @@ def find_toolchain(language: Language) -> Toolchain:
 def find_python(language: Language, python: str | None) -> Toolchain:
     """The interpreter `python`, or our own, with its standard library and site-packages."""
     if python is None:
-        facts = eval(_PYTHON_FACTS, {"os": os, "site": site, "sys": sys})
+        facts = eval(_PYTHON_FACTS, {"os": os, "site": site, "sys": sys}) | {"executable": own_python()}
     else:
         if os.path.isdir(python):
             python = os.path.join(python, "bin", "python")

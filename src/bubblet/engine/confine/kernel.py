@@ -20,7 +20,7 @@ MOUNT_ATTR_RDONLY, MOUNT_ATTR_NOSUID, MOUNT_ATTR_NODEV = 1, 2, 4
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_KEEPCAPS, PR_CAPBSET_DROP = 1, 4, 8, 24
 PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, PR_CAP_AMBIENT = 36, 38, 47
 SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV = 8, 32
-RLIMIT_STACK, RLIMIT_CORE, RLIMIT_NOFILE = 3, 4, 7
+RLIMIT_DATA, RLIMIT_STACK, RLIMIT_CORE, RLIMIT_NPROC, RLIMIT_NOFILE, RLIMIT_AS = 2, 3, 4, 6, 7, 9
 LARGEST_STACK_BYTES = 1 << 30  # that any case is given
 RLIMIT = Struct("2q")  # soft and hard; -1 is no limit
 _PATIENCE_SECONDS = 30
@@ -39,10 +39,11 @@ _NUMBERS = {
 # Each name, then its number on x86_64 and on aarch64.
 _OLDER = """write 1 64, close 3 57, mmap 9 222, ioctl 16 29, dup 32 23, getpid 39 172, sendfile 40 71,
     socket 41 198, sendmsg 46 211, execve 59 221, chdir 80 49, ptrace 101 117, getppid 110 173,
-    setsid 112 157, setgroups 116 159, setresuid 117 147, setresgid 119 149, capset 126 91, pivot_root 155 41,
-    prctl 157 167, mount 165 40, sched_setaffinity 203 122, clock_gettime 228 113, openat 257 56,
-    mkdirat 258 34, symlinkat 266 36, fchmodat 268 53, unshare 272 97, utimensat 280 88, signalfd4 289 74,
-    dup3 292 24, prlimit64 302 261, seccomp 317 277, memfd_create 319 279"""
+    setsid 112 157, setgroups 116 159, setresuid 117 147, setresgid 119 149, capset 126 91,
+    sched_setscheduler 144 119, sched_getscheduler 145 120, pivot_root 155 41, prctl 157 167, mount 165 40,
+    sched_setaffinity 203 122, clock_gettime 228 113, openat 257 56, mkdirat 258 34, symlinkat 266 36,
+    fchmodat 268 53, unshare 272 97, utimensat 280 88, signalfd4 289 74, dup3 292 24, prlimit64 302 261,
+    seccomp 317 277, memfd_create 319 279"""
 NUMBERS = {
     machine: {row[0]: int(row[column]) for row in map(str.split, _OLDER.split(","))} | _NUMBERS
     for machine, column in (("x86_64", 1), ("aarch64", 2))

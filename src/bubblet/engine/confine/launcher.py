@@ -50,7 +50,7 @@ def launch(settings: Settings, resume: str) -> None:
 
 
 def forget_supervisor() -> None:
-    """Undo what an exec keeps: the terminal, ignored and blocked signals, the umask, and core dumps."""
+    """Undo what an exec keeps: the terminal, signals, the umask, a real-time priority, and soft limits."""
     os.setsid()
     os.chdir("/")
     for number in _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}:
@@ -58,6 +58,10 @@ def forget_supervisor() -> None:
         _signal.signal(number, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
     os.umask(0o022)
+    if k.syscall("sched_getscheduler", 0) in (os.SCHED_FIFO, os.SCHED_RR):  # a case would starve its meter
+        k.syscall("sched_setscheduler", 0, os.SCHED_OTHER, bytes(4))
+    for which in (k.RLIMIT_DATA, k.RLIMIT_AS, k.RLIMIT_NPROC):  # each case has limits of its own
+        k.set_rlimit(which, k.RLIMIT.pack(*[k.hard_rlimit(which)] * 2))
     # A dump that is piped to a handler ignores a limit of 0. Only a limit of exactly 1 stops it.
     try:
         k.set_rlimit(k.RLIMIT_CORE, k.RLIMIT.pack(1, 1))

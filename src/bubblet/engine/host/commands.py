@@ -8,6 +8,7 @@ import fcntl
 import os
 import select
 import signal
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -54,6 +55,13 @@ class Answer(NamedTuple):
     code: int
     output: str
     complaint: str
+
+
+def own_python() -> str:
+    """Our interpreter as a program. In a server that embeds Python, `sys.executable` may be the server."""
+    installed = f"{sys.exec_prefix}/bin/python{sys.version_info.major}.{sys.version_info.minor}"
+    is_python = "python" in os.path.basename(sys.executable or "").lower()
+    return sys.executable if is_python or (sys.executable and not os.path.exists(installed)) else installed
 
 
 def ask(argv: Sequence[str]) -> Answer:

@@ -3,10 +3,11 @@
 import itertools
 import os
 import signal
-import sys
+from collections.abc import Iterable
 
 from bubblet.engine.confine.kernel import NUMBERS, version
-from bubblet.engine.host.commands import ask
+from bubblet.engine.host.commands import ask, own_python
+from bubblet.engine.policy.policy import CAPABILITIES
 from bubblet.model.errors import HostError
 
 _OLDEST_KERNEL = (5, 14)
@@ -38,7 +39,7 @@ def check_kernel() -> None:
         raise HostError(f"bubblet needs Linux 5.14 or later, not {host.release}")
     if _status("Seccomp") != "0":
         calls = [(name, str(NUMBERS[host.machine][name])) for name in ("seccomp", "landlock_create_ruleset")]
-        answer = ask([sys.executable, "-I", "-S", "-c", _TRY_CALLS, *itertools.chain(*calls)])
+        answer = ask([own_python(), "-I", "-S", "-c", _TRY_CALLS, *itertools.chain(*calls)])
         if answer.code == -signal.SIGSYS:
             call = answer.output.strip().rpartition("\n")[2]
             raise HostError(f"a system call filter kills this process if it calls {call}; {FILTER_REMEDY}")
@@ -50,8 +51,14 @@ def is_host_root() -> bool:
     return os.geteuid() == 0 and (not os.path.exists(mapping) or read_text(mapping).split()[:2] == ["0", "0"])
 
 
-def has_capability(number: int) -> bool:
-    return bool(int(_status("CapEff"), 16) >> number & 1)
+def lacking(capabilities: Iterable[str]) -> list[str]:
+    held = int(_status("CapEff"), 16)
+    return [name for name in capabilities if not held >> CAPABILITIES[name] & 1]
+
+
+def has_own_proc() -> bool:
+    """Whether a pid means in /proc what it means to us."""
+    return len(_status("NSpid").split()) < 2
 
 
 def _status(field: str) -> str:

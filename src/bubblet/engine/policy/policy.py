@@ -13,12 +13,13 @@ from bubblet.engine.policy.bpf import compile_filters
 from bubblet.engine.policy.jobs import Enclosure, Place, Runtime, Template
 from bubblet.engine.policy.rlimits import room_for
 from bubblet.engine.policy.syscalls import Group
-from bubblet.model.errors import InputError, LanguageError
+from bubblet.model.errors import LanguageError
 
 FIRST_UID, _UIDS = 0x7000_0000, 0x0FFE_0000  # a range that systemd leaves unused
 NAMESPACE_UID = 1000
 # All that a server needs: to read its interpreter, and to kill, name and mount for its cases.
-_DAC_OVERRIDE, _KILL, _SETGID, _SETUID, _NET_ADMIN, _SYS_ADMIN = 1, 5, 6, 7, 12, 21
+SERVER_CAPABILITIES = {"DAC_OVERRIDE": 1, "KILL": 5, "SETGID": 6, "SETUID": 7, "SYS_ADMIN": 21}
+CAPABILITIES = SERVER_CAPABILITIES | {"SETPCAP": 8, "NET_ADMIN": 12, "SYS_PTRACE": 19}
 
 
 class Grant(NamedTuple):
@@ -56,13 +57,6 @@ class Policy:
         for path in self.view(runtime).paths:
             if self.own_uids and os.path.isdir(path) and not os.stat(path).st_mode & stat.S_IXOTH:
                 raise LanguageError(f"cases run as a user who cannot read {path}; run: chmod -R o+rX {path}")
-
-    def check_loopback(self) -> None:
-        if not self.own_root:
-            raise InputError(
-                f"loopback needs a network namespace, which the {self.profile.name} profile lacks; "
-                "`bubblet audit` says what would unlock it"
-            )
 
     def view(self, runtime: Runtime) -> mounts.View:
         return mounts.view_of({**runtime.paths, **(self.enclosure.paths if self.enclosure else {})})
@@ -118,7 +112,7 @@ class Policy:
         user = _own_uid(keeper) if self.own_uids else NAMESPACE_UID
         view = self.view(template.runtime)
         root, scratch_links = self._root(view, place, user) if self.own_root else (None, {})
-        capabilities = [_DAC_OVERRIDE, _KILL, _SETGID, _SETUID, _SYS_ADMIN, *[_NET_ADMIN] * template.loopback]
+        capabilities = [*SERVER_CAPABILITIES.values(), *[CAPABILITIES["NET_ADMIN"]] * template.loopback]
         programs = self.programs(loopback=template.loopback)
         undisturbed = k.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV * (k.version() >= (5, 19))  # by signals
         folders = ("work", "tmp", "shm") if root else ("", "work", "tmp")

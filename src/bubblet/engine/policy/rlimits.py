@@ -30,13 +30,20 @@ def rlimits(
     # unlimited, which is the better choice where address space is what is limited.
     stack = min(limits.memory_bytes, LARGEST_STACK_BYTES)
     if profile.metering is not profiles.CGROUP:
-        stack = resource.RLIM_INFINITY
         wanted[resource.RLIMIT_AS] = 2 * limits.memory_bytes + reserved_bytes
+    if resource.RLIMIT_AS in wanted or most_address_space_bytes():
+        stack = resource.RLIM_INFINITY
     if profile.counting is profiles.RLIMIT_NPROC:
         wanted[resource.RLIMIT_NPROC] = limits.processes + our_processes
     chosen = [(which, _within(which, value), _within(which, value)) for which, value in wanted.items()]
     stack_hard = _within(resource.RLIMIT_STACK, resource.RLIM_INFINITY)  # contest programs raise their own
     return [*chosen, (resource.RLIMIT_STACK, _within(resource.RLIMIT_STACK, stack), stack_hard)]
+
+
+def most_address_space_bytes() -> int | None:
+    """The operator's hard `ulimit -v` or `ulimit -d`, which binds cases too."""
+    hard = {resource.getrlimit(which)[1] for which in (resource.RLIMIT_AS, resource.RLIMIT_DATA)}
+    return min(hard - {resource.RLIM_INFINITY}, default=None)
 
 
 def open_files(profile: profiles.Profile) -> int:

@@ -6,7 +6,6 @@ import marshal
 import os
 import select
 import signal
-import sys
 from _frozen_importlib_external import MAGIC_NUMBER, SourceFileLoader
 from _socket import AF_UNIX, MSG_DONTWAIT, SHUT_RDWR, SOCK_SEQPACKET, socketpair
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from typing import Any
 from bubblet.engine.confine import wire
 from bubblet.engine.confine.kernel import syscall
 from bubblet.engine.confine.plans import Settings
-from bubblet.engine.host.commands import Child
+from bubblet.engine.host.commands import Child, own_python
 from bubblet.engine.host.descriptors import Descriptors, memory_file, sealed_file
 from bubblet.model.errors import SandboxError
 
@@ -64,6 +63,8 @@ class ForkServer:
             self.report, report = socketpair(AF_UNIX, SOCK_SEQPACKET)
             owned.callback(self.report.close)
             lent.callback(report.close)
+            for end in (self.control, control, self.report, report):
+                end.setblocking(True)  # whatever the caller has given to `socket.setdefaulttimeout`
             self._fds = owned.enter_context(Descriptors())
             self.ledger, self._last_words = self._fds.add(memory_file()), -1
             channels = [control.fileno(), report.fileno(), self.ledger]
@@ -96,7 +97,7 @@ class ForkServer:
         environment = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
         if not warm:  # a warm server is given this at its exec
             environment["LD_BIND_NOW"] = "1"  # or each case would link the functions that only cases call
-        self.keeper = Child([sys.executable, "-I", "-S", "-c", _LAUNCH, _RESUME], environment, fds)
+        self.keeper = Child([own_python(), "-I", "-S", "-c", _LAUNCH, _RESUME], environment, fds)
         self.ended = self.keeper.pidfd  # a fork of ours may hold the server's socket open after it has died
 
     def wait_for_start(self) -> None:

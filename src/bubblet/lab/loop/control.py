@@ -139,6 +139,7 @@ def listening(folder: RunFolder, control: Control) -> Iterator[None]:
     with socket.socket(socket.AF_UNIX) as listener:
         with socket_address(folder) as address:
             listener.bind(address)
+        listener.setblocking(True)  # whatever the default timeout is
         listener.listen()
         server = threading.Thread(target=_serve, args=(listener, control), daemon=True)
         server.start()

@@ -5,10 +5,10 @@ import hashlib
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
+from bubblet.engine.host.commands import own_python
 from bubblet.lab.models.base import Model, ModelError, Request
 from bubblet.lab.models.chat import read_reply, request_body
 from bubblet.lab.models.parts import all_parts
@@ -60,7 +60,7 @@ class LocalModel(Model):
         arguments = [self._path, self._scratch, context_tokens, self._threads]
         with (self._scratch / "stderr").open("wb") as stderr:
             process = subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("llama_worker.py"), *map(str, arguments)],
+                [own_python(), "-P", Path(__file__).with_name("llama_worker.py"), *map(str, arguments)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,

@@ -9,7 +9,7 @@ import threading
 from contextlib import ExitStack, suppress
 
 from bubblet.engine.host.cgroups import remove_cgroup
-from bubblet.engine.host.commands import Child
+from bubblet.engine.host.commands import Child, own_python
 from bubblet.engine.host.descriptors import Descriptors
 from bubblet.engine.host.folders import remove_tree, sweep
 from bubblet.engine.opening import Engine
@@ -42,7 +42,7 @@ class _Janitor:
 
     def _start(self) -> None:
         self._pipe = open_pipe()  # we keep both ends, so that writing cannot fail
-        python = (sys.executable, "-I", "-S", "-c", _START, _PACKAGES, *self._places)
+        python = (own_python(), "-I", "-S", "-c", _START, _PACKAGES, *self._places)
         try:
             with Descriptors() as opened:
                 nowhere = opened.add(os.open(os.devnull, os.O_WRONLY))
