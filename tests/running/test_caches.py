@@ -146,8 +146,10 @@ def test_precompile_makes_a_cache_that_a_first_submission_uses(fresh):
 
     assert (status, found["cpp"]["status"], found["c"]["status"]) == (0, "ready", "unneeded")
     assert said(fresh.run(ALL + "#ifndef CACHED\n#error\n#endif\n" + SEVEN, language="cpp")) == b"7"
-    before = Path(found["cpp"]["detail"]).stat()
+    before, last_use = Path(found["cpp"]["detail"]).stat(), found["cpp"]["detail"] + ".lock"
+    os.utime(last_use, (0, 0))
     assert precompile("cpp", "c") == (status, found) and Path(found["cpp"]["detail"]).stat() == before
+    assert os.stat(last_use).st_mtime > 0  # or making another would remove it
 
 
 def test_precompile_says_why_it_made_no_cache(fresh, tmp_path, monkeypatch):

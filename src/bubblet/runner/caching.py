@@ -69,6 +69,7 @@ class Caches:
         """Have its cache made, if it needs one. The future gives the folder, or raises HostError."""
         if not (cache := self._cache(toolchain)):
             return None
+        cache.note_use()
         work: Work = Work([lambda slot: self._make(cache, slot, work)], lambda: cache.folder, awaited=False)
         self._queue(work)
         return work.future
