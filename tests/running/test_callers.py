@@ -108,10 +108,28 @@ print(os.sched_getscheduler(0), all(soft == hard for soft, hard in limits))"""
     assert done.stdout == "b'0 True\\n'\n", done.stderr
 
 
-@pytest.mark.parametrize(("language", "limit"), [("javascript", "RLIMIT_AS"), ("java", "RLIMIT_DATA")])
-def test_a_runtime_with_many_threads_starts_under_a_hard_limit_on_address_space(runner, language, limit):
+@pytest.mark.parametrize(
+    ("language", "limit", "gib"),
+    [("javascript", "AS", 2), ("java", "DATA", 2), ("rust", "DATA", 1), ("go", "AS", 5)],
+)
+def test_a_runtime_with_many_threads_starts_under_a_hard_limit_on_address_space(runner, language, limit, gib):
     need(runner.languages()[language] is None, language)
     source = runner._toolchain(language).language.self_test
     script = f"print(bubblet.run({source!r}, ['1 2'], language={language!r}).cases[0].stdout)"
-    done = run_caller(script, before=f"resource.setrlimit(resource.{limit}, (2 << 30, 2 << 30))")
+    done = run_caller(script, before=f"resource.setrlimit(resource.RLIMIT_{limit}, ({gib} << 30,) * 2)")
     assert done.stdout == "b'3\\n'\n", done.stderr
+
+
+@pytest.mark.parametrize(("gib", "stack_mib"), [(1, 12), (64, 100)])
+def test_a_thread_keeps_a_deep_stack_under_a_hard_limit_on_address_space(runner, gib, stack_mib):
+    need(runner.languages()["c"] is None and runner.profile == "full", "gcc and the full profile")
+    source = f"""#include <pthread.h>
+void *deep(void *none) {{
+    volatile char room[{stack_mib} << 20];
+    for (long at = sizeof room - 1; at >= 0; at -= 4096) room[at] = 1;
+    return none;
+}}
+int main() {{ pthread_t it; return pthread_create(&it, 0, deep, 0) || pthread_join(it, 0); }}"""
+    script = f"print(bubblet.run({source!r}, language='c').cases[0].outcome)"
+    done = run_caller(script, before=f"resource.setrlimit(resource.RLIMIT_AS, ({gib} << 30,) * 2)")
+    assert done.stdout == "ok\n", done.stderr

@@ -16,7 +16,7 @@ from bubblet.engine.host.hierarchy import CGROUP_REMEDY, find_parents
 from bubblet.engine.host.native import NativeCode
 from bubblet.engine.policy import mounts, profiles
 from bubblet.engine.policy.jobs import Enclosure, Job, Place
-from bubblet.engine.policy.policy import SERVER_CAPABILITIES, Policy
+from bubblet.engine.policy.policy import Policy
 from bubblet.engine.policy.rlimits import room_for
 from bubblet.engine.supervise.box import Box
 from bubblet.engine.supervise.folder import FolderScratch
@@ -29,7 +29,6 @@ from bubblet.model.errors import HostError, InputError, SandboxError
 Trial = Callable[[Policy, str, Limits], Job]
 """Makes the job that runs a Python source under a policy."""
 
-_ROOT_NEEDS = (*SERVER_CAPABILITIES, "SETPCAP", "SYS_PTRACE")  # to drop the others, and to see cases
 _FEWEST_DESCRIPTORS = 256
 _LANDLOCK_WITH_RENAMES = 2  # the first ABI refuses every rename between folders, which honest programs need
 _LANDLOCK_ALONE = 3  # before 3, any file of ours could be truncated
@@ -77,15 +76,6 @@ class Engine:
         self.boxes.append(box)
         return box
 
-    def check_loopback(self, *, warm: bool) -> None:
-        if not self.policy.own_root:
-            raise InputError(
-                f"loopback needs a network namespace, which the {self.policy.profile.name} profile lacks; "
-                "`bubblet audit` says what would unlock it"
-            )
-        if self.policy.own_uids and not warm and features.lacking(["NET_ADMIN"]):  # a warm server has its own
-            raise InputError("loopback needs CAP_NET_ADMIN here, except in warm Python; root lacks it")
-
     def renew(self) -> None:
         """Keep only the first box, which must hold the workspace, and replace that with an empty one."""
         others, self.boxes = self.boxes[1:], self.boxes[:1]
@@ -110,14 +100,12 @@ class Engine:
             self._take(self._take_cgroups, CGROUP_REMEDY)
         if policy.profile.scratch is not profiles.TMPFS:
             self._take(self._take_folder, "point TMPDIR at a writable folder")
-        if policy.own_uids and (lacking := features.lacking(_ROOT_NEEDS)):
-            raise HostError(
-                f"root lacks CAP_{' and CAP_'.join(lacking)}; grant what it lacks, "
-                "or allow user namespaces and run as another user"
+        if policy.own_uids:
+            features.require(
+                ["SYS_ADMIN", "SYS_PTRACE", "SETGID", "SETUID"], f"the {policy.profile.name} profile"
             )
-        if (
-            policy.enclosure or policy.profile.metering is not profiles.CGROUP
-        ) and not features.has_own_proc():
+        reads_proc = policy.enclosure or policy.profile.metering is not profiles.CGROUP
+        if reads_proc and not features.has_own_proc():
             raise HostError(
                 "/proc is that of another PID namespace; mount its own, as `unshare --mount-proc` does"
             )

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 from bubblet.engine.policy.jobs import Job, Template
-from bubblet.engine.policy.rlimits import most_address_space_bytes
+from bubblet.engine.policy.rlimits import affordable_stack
 from bubblet.languages import java
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import MIB, Case, Input, Limits, Outcome
@@ -18,6 +18,7 @@ COMPILE_LIMITS = Limits(
     cpu_seconds=30, memory_bytes=1024 * MIB, processes=128, output_bytes=MIB, disk_bytes=256 * MIB
 )
 LARGEST_ARTIFACT_BYTES = 64 * MIB
+_THREAD_STACK_BYTES = 256 * MIB  # for a runtime that is told the size
 
 # A fork server that has imported these saves a case up to 15 ms, but costs each fork a little, so only
 # programs that name one get it. The choice is about speed alone: every server has the same walls.
@@ -158,7 +159,8 @@ def _command(
 ) -> tuple[str, ...]:
     mib = limits.memory_bytes // MIB
     values = {"source": sources[0], "main": program._main, "memory_mib": mib, "ample_mib": mib + 1024}
-    values |= {"half_mib": mib // 2, "eighth_mib": max(mib // 8, 1), "stack_mib": _stack_mib(toolchain)}
+    values |= {"half_mib": mib // 2, "eighth_mib": max(mib // 8, 1)}
+    values["stack_mib"] = affordable_stack(_THREAD_STACK_BYTES) // MIB
     argv = [toolchain.programs.get(words[0], words[0])]
     for word in words[1:]:
         if word in ("{source}", "{includes}"):
@@ -166,12 +168,6 @@ def _command(
         else:
             argv.append(re.sub(r"\{(\w+)\}", lambda match: str(values.get(match[1], match[0])), word))
     return tuple(argv)
-
-
-def _stack_mib(toolchain: Toolchain) -> int:
-    """For a runtime that reserves this for each of many threads, even where address space is short."""
-    most = most_address_space_bytes()
-    return max(most // (128 * MIB), 1) if most and most < toolchain.runtime.reserved_bytes else 256
 
 
 def _include_options(program: Program) -> list[str]:

@@ -292,7 +292,7 @@ class Runner:
         toolchain = toolchain or self._toolchain(submission.language)
         self._budget.check(limits.memory_bytes)
         if submission.loopback:
-            self._engine.check_loopback(warm=toolchain.warm and not submission.cold)
+            self._engine.policy.check_loopback()
         language, profile, digest = submission.language, self.profile, self._digest
         return Batch(
             submission,

@@ -51,9 +51,13 @@ def is_host_root() -> bool:
     return os.geteuid() == 0 and (not os.path.exists(mapping) or read_text(mapping).split()[:2] == ["0", "0"])
 
 
-def lacking(capabilities: Iterable[str]) -> list[str]:
+def require(capabilities: Iterable[str], purpose: str) -> None:
     held = int(_status("CapEff"), 16)
-    return [name for name in capabilities if not held >> CAPABILITIES[name] & 1]
+    if lacking := [f"CAP_{name}" for name in capabilities if not held >> CAPABILITIES[name] & 1]:
+        raise HostError(
+            f"root lacks {' and '.join(lacking)}, which {purpose} needs; grant what it lacks, "
+            "or allow user namespaces and run as another user"
+        )
 
 
 def has_own_proc() -> bool:

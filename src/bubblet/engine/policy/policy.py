@@ -13,13 +13,13 @@ from bubblet.engine.policy.bpf import compile_filters
 from bubblet.engine.policy.jobs import Enclosure, Place, Runtime, Template
 from bubblet.engine.policy.rlimits import room_for
 from bubblet.engine.policy.syscalls import Group
-from bubblet.model.errors import LanguageError
+from bubblet.model.errors import InputError, LanguageError
 
 FIRST_UID, _UIDS = 0x7000_0000, 0x0FFE_0000  # a range that systemd leaves unused
 NAMESPACE_UID = 1000
 # All that a server needs: to read its interpreter, and to kill, name and mount for its cases.
-SERVER_CAPABILITIES = {"DAC_OVERRIDE": 1, "KILL": 5, "SETGID": 6, "SETUID": 7, "SYS_ADMIN": 21}
-CAPABILITIES = SERVER_CAPABILITIES | {"SETPCAP": 8, "NET_ADMIN": 12, "SYS_PTRACE": 19}
+_SERVERS_CAPABILITIES = {"DAC_OVERRIDE": 1, "KILL": 5, "SETGID": 6, "SETUID": 7, "SYS_ADMIN": 21}
+CAPABILITIES = _SERVERS_CAPABILITIES | {"SETPCAP": 8, "NET_ADMIN": 12, "SYS_PTRACE": 19}
 
 
 class Grant(NamedTuple):
@@ -57,6 +57,17 @@ class Policy:
         for path in self.view(runtime).paths:
             if self.own_uids and os.path.isdir(path) and not os.stat(path).st_mode & stat.S_IXOTH:
                 raise LanguageError(f"cases run as a user who cannot read {path}; run: chmod -R o+rX {path}")
+
+    def check_loopback(self) -> None:
+        if not self.own_root:
+            raise InputError(
+                f"loopback needs a network namespace, which the {self.profile.name} profile lacks; "
+                "`bubblet audit` says what would unlock it"
+            )
+
+    def capabilities(self, template: Template) -> list[str]:
+        """What its server keeps. A warm one has them only in a user namespace of its own."""
+        return [*_SERVERS_CAPABILITIES, *["NET_ADMIN"] * template.loopback] if self.own_root else []
 
     def view(self, runtime: Runtime) -> mounts.View:
         return mounts.view_of({**runtime.paths, **(self.enclosure.paths if self.enclosure else {})})
@@ -112,7 +123,6 @@ class Policy:
         user = _own_uid(keeper) if self.own_uids else NAMESPACE_UID
         view = self.view(template.runtime)
         root, scratch_links = self._root(view, place, user) if self.own_root else (None, {})
-        capabilities = [*SERVER_CAPABILITIES.values(), *[CAPABILITIES["NET_ADMIN"]] * template.loopback]
         programs = self.programs(loopback=template.loopback)
         undisturbed = k.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV * (k.version() >= (5, 19))  # by signals
         folders = ("work", "tmp", "shm") if root else ("", "work", "tmp")
@@ -120,7 +130,7 @@ class Policy:
             root=root,
             user=user,
             user_namespace=self.user_namespace,
-            capabilities=capabilities if root else [],
+            capabilities=[CAPABILITIES[name] for name in self.capabilities(template)],
             traced=self.profile.metering is profiles.TRACED_PROC,
             filters=[programs["guards"], programs["allow-list"]],
             lock_filter=programs["locks"],

@@ -11,6 +11,7 @@ from bubblet.model import Limits
 
 _PAGE_BYTES = resource.getpagesize()
 _FEWEST_INODES = 256
+_THREADS, _USUAL_STACK_BYTES = 64, 8 << 20
 
 
 def rlimits(
@@ -28,10 +29,9 @@ def rlimits(
     }
     # Recursion may use all of the memory. But libc also reserves this much for each thread, unless it is
     # unlimited, which is the better choice where address space is what is limited.
-    stack = min(limits.memory_bytes, LARGEST_STACK_BYTES)
+    stack = affordable_stack(min(limits.memory_bytes, LARGEST_STACK_BYTES))
     if profile.metering is not profiles.CGROUP:
         wanted[resource.RLIMIT_AS] = 2 * limits.memory_bytes + reserved_bytes
-    if resource.RLIMIT_AS in wanted or most_address_space_bytes():
         stack = resource.RLIM_INFINITY
     if profile.counting is profiles.RLIMIT_NPROC:
         wanted[resource.RLIMIT_NPROC] = limits.processes + our_processes
@@ -40,10 +40,10 @@ def rlimits(
     return [*chosen, (resource.RLIMIT_STACK, _within(resource.RLIMIT_STACK, stack), stack_hard)]
 
 
-def most_address_space_bytes() -> int | None:
-    """The operator's hard `ulimit -v` or `ulimit -d`, which binds cases too."""
-    hard = {resource.getrlimit(which)[1] for which in (resource.RLIMIT_AS, resource.RLIMIT_DATA)}
-    return min(hard - {resource.RLIM_INFINITY}, default=None)
+def affordable_stack(wanted_bytes: int) -> int:
+    """As much of it as each of many threads can reserve under the operator's `ulimit -v` and `ulimit -d`."""
+    room = _within(resource.RLIMIT_DATA, _within(resource.RLIMIT_AS, _THREADS * wanted_bytes))
+    return min(wanted_bytes, max(room // _THREADS, _USUAL_STACK_BYTES))
 
 
 def open_files(profile: profiles.Profile) -> int:

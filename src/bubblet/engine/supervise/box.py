@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from bubblet.engine.confine import wire
+from bubblet.engine.host import features
 from bubblet.engine.host.cgroups import Cgroup
 from bubblet.engine.host.native import NativeCode
 from bubblet.engine.policy.jobs import Job, Template
@@ -104,6 +105,8 @@ class Box:
 
     def _server(self, template: Template) -> ForkServer:
         server = self.servers.get(template)
+        if not server and self.policy.own_uids and not template.python:
+            features.require([*self.policy.capabilities(template), "SETPCAP"], "any job but warm Python")
         if server and server.cases_run >= _CASES_PER_SERVER and not self.holds_workspace:
             self._discard(template)
         if template not in self.servers and len(self.servers) >= self.most_servers:
