@@ -80,9 +80,12 @@ def test_two_thousand_runs_get_one_right_result_each_through_a_kill_a_partition_
         threads = ThreadPoolExecutor(32)
         network.stack.callback(threads.shutdown, cancel_futures=True)
         futures = [threads.submit(pool.run, number) for number in range(1700)]
+        done = []
+        for future in futures:
+            future.add_done_callback(done.append)
 
         def after(finished):
-            until(lambda: sum(future.done() for future in futures) >= finished, f"{finished} runs", 400)
+            until(lambda: len(done) >= finished, f"{finished} runs", 400)
 
         after(200)
         killed.kill()
