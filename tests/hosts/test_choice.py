@@ -86,24 +86,20 @@ def as_root_under(*wrapper, script):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_a_capability_that_a_profile_needs_is_named():
-    done = as_root_under(
-        "setpriv", "--bounding-set", "-setuid", script="bubblet.Runner(profile='namespaces')"
-    )
-
-    assert "root lacks CAP_SETUID, which the namespaces profile needs" in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("capability", "loopback"), [("kill", False), ("setpcap", False), ("net_admin", True)]
-)
-def test_warm_python_keeps_its_profile_without_what_only_other_jobs_need(capability, loopback):
-    script = f"""with bubblet.Runner(slots=1) as runner:
-    for cold in (False, True): print(runner.run('', loopback={loopback}, cold=cold).ok, runner.profile)"""
+@pytest.mark.parametrize("capability", ["dac_override", "kill", "setpcap", "setuid"])
+def test_a_capability_that_root_lacks_is_named(capability):
+    script = "bubblet.Runner(profile='namespaces')"
     done = as_root_under("setpriv", "--bounding-set", f"-{capability}", script=script)
 
-    assert done.stdout in ("True full\n", "True namespaces\n")
-    assert f"HostError: root lacks CAP_{capability.upper()}," in done.stderr
+    assert f"root lacks CAP_{capability.upper()}, which the namespaces profile needs" in done.stderr
+
+
+def test_root_without_net_admin_has_loopback_only_in_warm_python():
+    script = "for cold in (False, True): print(bubblet.run('', loopback=True, cold=cold).ok)"
+    done = as_root_under("setpriv", "--bounding-set", "-net_admin", script=script)
+
+    assert done.stdout == "True\n"
+    assert "HostError: root lacks CAP_NET_ADMIN, which loopback" in done.stderr
 
 
 def test_no_case_is_measured_through_the_proc_of_another_pid_namespace():

@@ -133,3 +133,11 @@ int main() {{ pthread_t it; return pthread_create(&it, 0, deep, 0) || pthread_jo
     script = f"print(bubblet.run({source!r}, language='c').cases[0].outcome)"
     done = run_caller(script, before=f"resource.setrlimit(resource.RLIMIT_AS, ({gib} << 30,) * 2)")
     assert done.stdout == "ok\n", done.stderr
+
+
+def test_javascript_can_catch_a_full_stack_under_a_hard_limit_on_address_space(runner):
+    need(runner.languages()["javascript"] is None, "node")
+    source = "const f = () => f() + 1; try { f() } catch (error) { console.log(error.name) }"
+    script = f"print(bubblet.run({source!r}, language='javascript').cases[0].stdout)"
+    done = run_caller(script, before="resource.setrlimit(resource.RLIMIT_AS, (2 << 30,) * 2)")
+    assert done.stdout == "b'RangeError\\n'\n", done.stderr

@@ -16,7 +16,7 @@ from bubblet.engine.host.hierarchy import CGROUP_REMEDY, find_parents
 from bubblet.engine.host.native import NativeCode
 from bubblet.engine.policy import mounts, profiles
 from bubblet.engine.policy.jobs import Enclosure, Job, Place
-from bubblet.engine.policy.policy import Policy
+from bubblet.engine.policy.policy import SERVER_CAPABILITIES, Policy
 from bubblet.engine.policy.rlimits import room_for
 from bubblet.engine.supervise.box import Box
 from bubblet.engine.supervise.folder import FolderScratch
@@ -29,6 +29,7 @@ from bubblet.model.errors import HostError, InputError, SandboxError
 Trial = Callable[[Policy, str, Limits], Job]
 """Makes the job that runs a Python source under a policy."""
 
+_ROOT_NEEDS = (*SERVER_CAPABILITIES, "SETPCAP", "SYS_PTRACE")  # to drop the others, and to see cases
 _FEWEST_DESCRIPTORS = 256
 _LANDLOCK_WITH_RENAMES = 2  # the first ABI refuses every rename between folders, which honest programs need
 _LANDLOCK_ALONE = 3  # before 3, any file of ours could be truncated
@@ -101,9 +102,7 @@ class Engine:
         if policy.profile.scratch is not profiles.TMPFS:
             self._take(self._take_folder, "point TMPDIR at a writable folder")
         if policy.own_uids:
-            features.require(
-                ["SYS_ADMIN", "SYS_PTRACE", "SETGID", "SETUID"], f"the {policy.profile.name} profile"
-            )
+            features.require(_ROOT_NEEDS, f"the {policy.profile.name} profile")
         reads_proc = policy.enclosure or policy.profile.metering is not profiles.CGROUP
         if reads_proc and not features.has_own_proc():
             raise HostError(

@@ -28,7 +28,7 @@ _JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{ample_mib}}m -XX:Min
 # javac ends before much compiling of its own code could pay.
 _JAVAC_JVM = f"""-Xms128m -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:C1MaxInlineSize=10
     -XX:C1MaxInlineLevel=3 -XX:-UsePerfData {_IN_PLACE}"""
-_NODE = "node --stack-size=65500 --max-old-space-size={memory_mib}"
+_NODE = "node --stack-size={quarter_stack_kib} --max-old-space-size={memory_mib}"
 # Node's own types are a package that few hosts have, so the errors about not knowing them are forgiven.
 # Status 2 says that tsc found errors and wrote its output anyway.
 _TSC = """said=$(tsc "$@"); status=$?

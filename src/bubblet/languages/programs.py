@@ -160,7 +160,8 @@ def _command(
     mib = limits.memory_bytes // MIB
     values = {"source": sources[0], "main": program._main, "memory_mib": mib, "ample_mib": mib + 1024}
     values |= {"half_mib": mib // 2, "eighth_mib": max(mib // 8, 1)}
-    values["stack_mib"] = affordable_stack(_THREAD_STACK_BYTES) // MIB
+    stack_kib = affordable_stack(_THREAD_STACK_BYTES) >> 10
+    values |= {"stack_mib": stack_kib >> 10, "quarter_stack_kib": stack_kib // 4}
     argv = [toolchain.programs.get(words[0], words[0])]
     for word in words[1:]:
         if word in ("{source}", "{includes}"):

@@ -18,8 +18,8 @@ from bubblet.model.errors import InputError, LanguageError
 FIRST_UID, _UIDS = 0x7000_0000, 0x0FFE_0000  # a range that systemd leaves unused
 NAMESPACE_UID = 1000
 # All that a server needs: to read its interpreter, and to kill, name and mount for its cases.
-_SERVERS_CAPABILITIES = {"DAC_OVERRIDE": 1, "KILL": 5, "SETGID": 6, "SETUID": 7, "SYS_ADMIN": 21}
-CAPABILITIES = _SERVERS_CAPABILITIES | {"SETPCAP": 8, "NET_ADMIN": 12, "SYS_PTRACE": 19}
+SERVER_CAPABILITIES = {"DAC_OVERRIDE": 1, "KILL": 5, "SETGID": 6, "SETUID": 7, "SYS_ADMIN": 21}
+CAPABILITIES = SERVER_CAPABILITIES | {"SETPCAP": 8, "NET_ADMIN": 12, "SYS_PTRACE": 19}
 
 
 class Grant(NamedTuple):
@@ -67,7 +67,7 @@ class Policy:
 
     def capabilities(self, template: Template) -> list[str]:
         """What its server keeps. A warm one has them only in a user namespace of its own."""
-        return [*_SERVERS_CAPABILITIES, *["NET_ADMIN"] * template.loopback] if self.own_root else []
+        return [*SERVER_CAPABILITIES, *["NET_ADMIN"] * template.loopback] if self.own_root else []
 
     def view(self, runtime: Runtime) -> mounts.View:
         return mounts.view_of({**runtime.paths, **(self.enclosure.paths if self.enclosure else {})})

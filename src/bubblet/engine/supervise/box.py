@@ -105,8 +105,8 @@ class Box:
 
     def _server(self, template: Template) -> ForkServer:
         server = self.servers.get(template)
-        if not server and self.policy.own_uids and not template.python:
-            features.require([*self.policy.capabilities(template), "SETPCAP"], "any job but warm Python")
+        if not server and self.policy.own_uids and template.loopback and not template.python:
+            features.require(self.policy.capabilities(template), "loopback outside warm Python")
         if server and server.cases_run >= _CASES_PER_SERVER and not self.holds_workspace:
             self._discard(template)
         if template not in self.servers and len(self.servers) >= self.most_servers:
