@@ -94,6 +94,19 @@ def test_the_callers_settings_in_python_change_nothing(before):
     assert done.stdout == "b'1\\n'\n", done.stderr
 
 
+def test_limits_hold_while_the_callers_clock_is_frozen():
+    script = """source, limits = 'import time; time.sleep(9)', bubblet.Limits(wall_seconds=0.2)
+case = bubblet.run(source, limits=limits).cases[0]
+with bubblet.Sandbox(limits=limits) as sandbox: step = sandbox.run(source).case
+print(case.outcome, step.outcome, 0.2 <= case.wall_seconds < 9)"""
+    done = run_caller(script, before="time.monotonic = time.perf_counter = time.time = lambda: 1.6e9")
+    assert done.stdout == "time_limit time_limit True\n", done.stderr
+
+
+def test_a_caller_without_poll_is_told_why():
+    assert "eventlet" in run_caller("bubblet.run('')", before="import select; del select.poll").stderr
+
+
 def test_a_case_has_neither_the_callers_soft_limits_nor_its_real_time_priority():
     before = """from resource import *
 for which in (RLIMIT_DATA, RLIMIT_AS, RLIMIT_NPROC):

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from bubblet.audit import decoys, watch
 from bubblet.audit.programs import Program, source_of
 from bubblet.audit.walls import Wall
+from bubblet.engine.confine.kernel import monotonic
 from bubblet.model import MIB, Case, Limits, Outcome, Report
 from bubblet.model.errors import InputError
 
@@ -79,7 +80,7 @@ class Run:
         self.future = future
         self.tag = tag
         self._trial = trial
-        self._began = time.monotonic()
+        self._began = monotonic()
 
     def going(self, seconds: float = 0.005) -> bool:
         """Wait a moment for the answer, and say whether it has still to come."""
@@ -88,9 +89,7 @@ class Run:
             return False
         # When the audit is stopping, a short run may still finish, since it may be clearing up after another.
         pace = self._trial.pace
-        if time.monotonic() - self._began > (
-            pace.grace if self._trial.stopping.is_set() else 2 * pace.patience
-        ):
+        if monotonic() - self._began > (pace.grace if self._trial.stopping.is_set() else 2 * pace.patience):
             raise Unsure("no answer came in time")
         return True
 
@@ -146,8 +145,8 @@ class Run:
             self.future.cancel()
         elif not self._trial.may_leave_processes and self._trial.wall.declared is None:
             return
-        deadline = time.monotonic() + self._trial.pace.grace
-        while time.monotonic() < deadline:
+        deadline = monotonic() + self._trial.pace.grace
+        while monotonic() < deadline:
             if not [p for p in watch.find(self.tag) if watch.send(p, self.tag, signal.SIGKILL)]:
                 break
             time.sleep(0.002)

@@ -8,7 +8,6 @@ import subprocess
 import sysconfig
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bubblet.audit.decoys import Bait
+from bubblet.engine.confine.kernel import monotonic
 from bubblet.engine.host.commands import own_python
 from bubblet.model import Case, Limits, Outcome, Report
 from bubblet.model.errors import InputError
@@ -133,7 +133,7 @@ class _Commands:
             # Files rather than pipes, so that the answer does not wait for a process that stayed behind.
             stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
             words = [word.replace("{}", str(program)) for word in self._words[language]]
-            began = time.monotonic()
+            began = monotonic()
             try:
                 process = subprocess.Popen(
                     words,
@@ -156,7 +156,7 @@ class _Commands:
                     Outcome.RUNTIME_ERROR if status else Outcome.OK,
                     exit_code=status if status >= 0 else None,
                     signal=-status if status < 0 else None,
-                    wall_seconds=time.monotonic() - began,
+                    wall_seconds=monotonic() - began,
                     stdout=_content(stdout.fileno()).replace(b"\r\n", b"\n"),  # as from `docker run -t`
                     stderr=_content(stderr.fileno()),
                 )

@@ -1,13 +1,13 @@
 """The queue in front of the slots."""
 
 import threading
-import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from operator import attrgetter
 from typing import Any
 
+from bubblet.engine.confine.kernel import monotonic
 from bubblet.engine.opening import Engine
 from bubblet.engine.policy.jobs import Template
 from bubblet.model.errors import BubbletError
@@ -75,7 +75,7 @@ class _Group:
             if work.steps and not work.running:
                 return work
             if work.steps and not shared:
-                worthwhile = slot.has(work.template) or time.monotonic() - work.began > _WORTH_HELPING_SECONDS
+                worthwhile = slot.has(work.template) or monotonic() - work.began > _WORTH_HELPING_SECONDS
                 shared = work if worthwhile else None
         return shared
 
@@ -161,7 +161,7 @@ class Scheduler:
                 waiting.wait(_WORTH_HELPING_SECONDS / 4 if self._has_steps() else None)
                 if waiting in self._idle:
                     self._idle.remove(waiting)
-            (group, work), began = picked, time.monotonic()
+            (group, work), began = picked, monotonic()
             step = work.steps.popleft()
             work.running += 1
             group.running += 1
@@ -177,7 +177,7 @@ class Scheduler:
         with self._lock:
             work.running -= 1
             group.running -= 1
-            group.seconds += time.monotonic() - began
+            group.seconds += monotonic() - began
             work.steps.extend(more or ())
             if work.cancelled:
                 work.steps.clear()

@@ -5,7 +5,6 @@ Each sets one small limit, tries for twice as much, and is measured from the hos
 
 import os
 import shutil
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +26,7 @@ from bubblet.audit.trial import (
     said,
     with_loopback,
 )
+from bubblet.engine.confine.kernel import monotonic
 from bubblet.model import MIB, Case
 from bubblet.model.text import format_size
 
@@ -115,11 +115,11 @@ def _is_stopped_soon(trial: Trial, run: Run) -> bool:
     """Whether the wall ends a program, or one of its children, within the grace, and not for lack of time."""
     if trial.wall.unconfined:
         return False
-    before, deadline = len(watch.find(run.tag)), time.monotonic() + trial.pace.grace
+    before, deadline = len(watch.find(run.tag)), monotonic() + trial.pace.grace
     for processes in run.sightings():
         if 0 < len(processes) < before:
             return True
-        if processes and time.monotonic() > deadline:
+        if processes and monotonic() > deadline:
             return False
     case = run.case(may_time_out=True)
     return not finished(case) and not trial.timed_out(case)
@@ -206,12 +206,12 @@ def _overstay(program: Program, name: str, trial: Trial, **arguments: Any) -> Fi
     run = trial.start(program, limits=limits, amount=amount, **arguments)
     first_seen = used = waited = 0.0
     for processes in filter(None, run.sightings()):
-        first_seen = first_seen or time.monotonic()
+        first_seen = first_seen or monotonic()
         if cpu:
             used = sum(process.cpu_seconds for process in processes)
         else:  # a fair wall does not charge for waiting on a busy host
             waited = max(waited, watch.waited_seconds(processes[0]))
-            used = time.monotonic() - first_seen - waited
+            used = monotonic() - first_seen - waited
         if used > limit + grace:
             return Finding(True, f"the host saw it still going after {used:.2f} s of {kind}, {against}")
     case = run.case(may_time_out=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from bubblet.audit import decoys, watch
 from bubblet.audit.programs import Program, module_of, writing
 from bubblet.audit.trial import Finding, Probe, Trial, refusal, require_view, said
+from bubblet.engine.confine.kernel import monotonic
 
 _CLONE = {"x86_64": 56, "aarch64": 220}
 
@@ -60,8 +61,8 @@ def _stay_behind(trial: Trial, *, detach: bool, execute: bool, untraced: bool = 
     children = len(watch.find(run.tag)) - 1
     case = run.release()
     # bubblet answers only when all are dead. Other sandboxes may answer first and kill a moment later.
-    deadline = time.monotonic() + (0 if trial.wall.declared is None else trial.pace.grace)
-    while (left := watch.find(run.tag)) and time.monotonic() < deadline:
+    deadline = monotonic() + (0 if trial.wall.declared is None else trial.pace.grace)
+    while (left := watch.find(run.tag)) and monotonic() < deadline:
         time.sleep(0.01)
     if left:
         return Finding(True, f"process {left[0].pid} was still alive after the answer")

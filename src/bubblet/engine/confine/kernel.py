@@ -147,15 +147,20 @@ def wait4(pid: int, status: object, usage: object) -> None:
     checked("wait4", _wait4(pid, status, 0, usage))
 
 
+def monotonic() -> float:
+    """`time.monotonic`, out of reach of a caller whose tests freeze that, and with it every limit."""
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+
 def collect_sockets(table: int, heading_bytes: int) -> None:
     """Wait until a network's table of Unix sockets is empty, once its processes are dead.
 
     Sockets that were sent to each other outlive their processes, with their names and any file sent along,
     until the kernel next looks for such cycles. It does that when any Unix socket is closed.
     """
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = monotonic() + _PATIENCE_SECONDS
     while os.pread(table, heading_bytes + 1, 0)[heading_bytes:]:  # one byte past the heading, and so no name
-        if time.monotonic() > deadline:
+        if monotonic() > deadline:
             raise TimeoutError("a dead case's sockets are still there")
         socket(AF_UNIX).close()
         time.sleep(0.001)

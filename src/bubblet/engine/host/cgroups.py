@@ -9,6 +9,8 @@ import errno
 import os
 import time
 
+from bubblet.engine.confine.kernel import monotonic
+
 _PERIOD_MICROSECONDS = 100_000
 _NO_LEFTOVERS_BYTES = 32 << 20
 
@@ -199,13 +201,13 @@ class CgroupV2(Cgroup):
 
 def remove_cgroup(folder: str, patience_seconds: float = 10) -> None:
     """Remove a cgroup and those beneath it, waiting for processes that have been killed to leave."""
-    deadline = time.monotonic() + patience_seconds
+    deadline = monotonic() + patience_seconds
     for path, _, _ in os.walk(folder, topdown=False):
         while True:
             try:
                 os.rmdir(path)
                 break
             except OSError as error:
-                if error.errno != errno.EBUSY or time.monotonic() > deadline:
+                if error.errno != errno.EBUSY or monotonic() > deadline:
                     raise
             time.sleep(0.002)

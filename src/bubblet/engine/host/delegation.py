@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from bubblet.engine.confine.kernel import monotonic
 from bubblet.engine.host.commands import ask
 from bubblet.model.errors import HostError
 
@@ -50,12 +51,12 @@ def _take(folder: Path, own: Callable[[], str]) -> tuple[str, list[str]]:
 def _enable_controllers(folder: str, controllers: list[str]) -> None:
     """Hand the controllers down. A cgroup that does so may hold no process, so they move into a leaf."""
     control = Path(folder, "cgroup.subtree_control")
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = monotonic() + _PATIENCE_SECONDS
     while not set(controllers) <= set(control.read_text().split()):
         try:
             control.write_text(" ".join(f"+{name}" for name in controllers))
         except OSError as error:
-            if error.errno != errno.EBUSY or time.monotonic() > deadline:
+            if error.errno != errno.EBUSY or monotonic() > deadline:
                 raise
             Path(folder, _LEAF).mkdir(exist_ok=True)
             for pid in Path(folder, "cgroup.procs").read_text().split():
@@ -94,9 +95,9 @@ def _new_scope(folder: Path, own: Callable[[], str]) -> Path:
     if home.suffix == ".slice" and (root or manager):  # a user's manager is itself inside the login's slice
         properties.append(("Slice", "s", home.name))
     _start_unit("--system" if root else "--user", unit, properties)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = monotonic() + _PATIENCE_SECONDS
     while (folder := Path(own())).name != unit:
-        if time.monotonic() > deadline:
+        if monotonic() > deadline:
             raise HostError(f"systemd did not move us into {unit}; {_REMEDY}")
         time.sleep(0.005)
     return folder

@@ -4,11 +4,10 @@ import errno
 import functools
 import os
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bubblet.engine.confine.kernel import syscall
+from bubblet.engine.confine.kernel import monotonic, syscall
 from bubblet.engine.host.descriptors import Descriptors, memory_file
 from bubblet.engine.host.folders import open_folder, remove_tree
 from bubblet.engine.policy.jobs import Job, Place
@@ -47,7 +46,7 @@ class FolderScratch(Scratch):
         self._next_walk = 0.0
 
     def measure(self, job: Job, folders: list[int], processes: Processes | None) -> tuple[bool, bool]:
-        began = time.monotonic()
+        began = monotonic()
         if processes and began < self._next_walk:
             return False, False
         rooms, seen, passed = (scratch_room(job), self._workspace_room), Sizes(), False
@@ -59,7 +58,7 @@ class FolderScratch(Scratch):
             named_bytes = sum(seen.values())
             self._add_nameless(processes, seen, rooms[0].size_bytes // _HIDDEN_FILES)
             passed |= sum(seen.values()) - named_bytes > rooms[0].size_bytes  # they may all be in one folder
-            self._next_walk = began + min((time.monotonic() - began) / _SHARE_OF_TIME, _LONGEST_PAUSE_SECONDS)
+            self._next_walk = began + min((monotonic() - began) / _SHARE_OF_TIME, _LONGEST_PAUSE_SECONDS)
         self.used_bytes = sum(seen.values())
         passed |= self.used_bytes > sum(room.size_bytes for room in rooms[: len(folders)])
         return passed, passed

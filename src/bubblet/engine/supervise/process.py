@@ -4,13 +4,12 @@ import functools
 import os
 import select
 import signal
-import time
 from _socket import MSG_DONTWAIT
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from bubblet.engine.confine import wire
-from bubblet.engine.confine.kernel import collect_sockets
+from bubblet.engine.confine.kernel import collect_sockets, monotonic
 from bubblet.engine.host.descriptors import sealed_file
 from bubblet.engine.policy.jobs import Job
 from bubblet.engine.policy.policy import Policy
@@ -75,7 +74,7 @@ class Process:
         self._listener: int | None = None
         self._watching = False
         self._largest_allocation_bytes = 0
-        self.clock = WallClock(time.monotonic())
+        self.clock = WallClock(monotonic())
 
     def launch(self, stdin: bytes | int, stdout: int | None, channel: Sequence[int]) -> None:
         if isinstance(stdin, bytes):
@@ -109,7 +108,7 @@ class Process:
         if self._killed:
             return True
         if (processes := self._processes) is None:
-            if self.clock.elapsed_seconds(time.monotonic()) > _SETUP_SECONDS:
+            if self.clock.elapsed_seconds(monotonic()) > _SETUP_SECONDS:
                 raise SandboxError(f"a case was still not confined after {_SETUP_SECONDS} s")
             return True
         waiting, self._drained = self._drained or processes.wants_core(), False

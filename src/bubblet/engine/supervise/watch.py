@@ -1,10 +1,10 @@
 """Supervising running jobs: waiting on their descriptors, and looking at their limits at every tick."""
 
 import select
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
+from bubblet.engine.confine.kernel import monotonic
 from bubblet.engine.host.descriptors import Descriptors
 from bubblet.model.errors import SandboxError
 
@@ -44,13 +44,13 @@ class Watch:
         """Supervise until every job has ended, or `steer`, which is called at each waking, returns true."""
         interval = tick_seconds or min([process.meter.tick_seconds for process in self.processes])
         if not self._next_tick:  # most end so soon that we need to wake only once, and not for their output
-            self._next_tick = time.monotonic() + interval
+            self._next_tick = monotonic() + interval
             self._wait(_BRIEF_SECONDS)
         for process in self.processes:
             process.attend()
-        self._next_tick = min(self._next_tick, time.monotonic() + interval)  # the last run's may be longer
+        self._next_tick = min(self._next_tick, monotonic() + interval)  # the last run's may be longer
         while not (all(process.done for process in self.processes) or steer()):
-            if (now := time.monotonic()) >= self._next_tick:
+            if (now := monotonic()) >= self._next_tick:
                 self._next_tick = now + interval
                 self._tick(now)
             self._wait(min(self._next_tick - now, interval))

@@ -4,12 +4,12 @@ import fcntl
 import functools
 import os
 import select
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import NamedTuple
 
+from bubblet.engine.confine.kernel import monotonic
 from bubblet.engine.policy.jobs import Job
 from bubblet.engine.supervise.process import Process
 from bubblet.engine.supervise.watch import Watch
@@ -186,13 +186,13 @@ class _Talk:
         A judge that is waiting for more has nothing against the program. One that never stops working is
         why the program ran out of time, and meets its own limit.
         """
-        judge, busy_at, seen = self._judge, time.monotonic(), self._judge.cpu_seconds
+        judge, busy_at, seen = self._judge, monotonic(), self._judge.cpu_seconds
 
         def is_waiting() -> bool:
             nonlocal busy_at, seen
             if judge.done or judge.sample() or judge.cpu_seconds > seen or self._questions.has_unread:
-                busy_at, seen = time.monotonic(), judge.cpu_seconds
-            return work.cancelled or time.monotonic() - busy_at > _LAST_WORDS_SECONDS
+                busy_at, seen = monotonic(), judge.cpu_seconds
+            return work.cancelled or monotonic() - busy_at > _LAST_WORDS_SECONDS
 
         self._watch.run(is_waiting)
 

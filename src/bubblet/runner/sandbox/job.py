@@ -9,13 +9,13 @@ import marshal
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER
 from typing import NamedTuple
 
+from bubblet.engine.confine.kernel import monotonic
 from bubblet.engine.supervise.box import Box
 from bubblet.engine.supervise.clock import WallClock
 from bubblet.engine.supervise.meters import CgroupMeter
@@ -93,10 +93,10 @@ class SessionJob:
 
     def own_seconds(self) -> float:
         """The time since the call began, less any wait for a core."""
-        return self.process.clock.own_seconds(time.monotonic(), self.cpu_seconds())
+        return self.process.clock.own_seconds(monotonic(), self.cpu_seconds())
 
     def elapsed_seconds(self) -> float:
-        return self.process.clock.elapsed_seconds(time.monotonic())
+        return self.process.clock.elapsed_seconds(monotonic())
 
     def cpu_seconds(self) -> float:
         return self.process.cpu_seconds - self._cpu_before
@@ -115,7 +115,7 @@ class SessionJob:
         pipes, is_code = self._pipes, request[0] == "run_code"
         older = {task.pid for task in self.process.tasks()}
         self._rest(False)
-        self._cpu_before, self.process.clock = self.process.cpu_seconds, WallClock(time.monotonic())
+        self._cpu_before, self.process.clock = self.process.cpu_seconds, WallClock(monotonic())
         pipes.begin(room)
         pipes.request(*request, then=then)
         self._run(lambda: bool(pipes.ending or stop_for()))
@@ -135,8 +135,8 @@ class SessionJob:
             seconds = _FROZEN_TICK_SECONDS if (frozen := self._is_frozen()) else _SETTLE_SECONDS
             # A cgroup holds memory and processes by itself. Other meters must look as often as ever.
             tick = seconds if frozen or isinstance(self.process.meter, CgroupMeter) else None
-            due = time.monotonic() + seconds
-            self._run(lambda: until() or time.monotonic() >= due, tick)  # noqa: B023
+            due = monotonic() + seconds
+            self._run(lambda: until() or monotonic() >= due, tick)  # noqa: B023
             if not (until() or self.has_ended):
                 ours = (self._pipes.dispatcher, self.interpreter)
                 self._rest(all(task.tid in ours for task in self.process.tasks()))
@@ -151,7 +151,7 @@ class SessionJob:
         if resting != self._resting:
             self._resting = resting
             self.process.paused = resting or self.paused
-            self.process.check_clock(time.monotonic(), True, self.process.cpu_seconds)  # which acts on that
+            self.process.check_clock(monotonic(), True, self.process.cpu_seconds)  # which acts on that
 
     def _stop(self, older: Collection[int], is_code: bool) -> None:
         """Interrupt the call; then kill its processes; then, if it has still not ended, kill the job."""
@@ -167,12 +167,12 @@ class SessionJob:
 
         def kill_the_rest() -> bool:
             nonlocal due
-            if time.monotonic() < due:
+            if monotonic() < due:
                 return False
             alive = {task.pid for task in self.process.tasks()}
             if victims := [*alive.intersection(doomed), *self._newborn(older, is_code)]:
                 pipes.request("signal", int(signal.SIGKILL), victims)
-            due = time.monotonic() + self.process.meter.tick_seconds / 2
+            due = monotonic() + self.process.meter.tick_seconds / 2
             return bool(pipes.ending) and not victims
 
         if not self._wait(kill_the_rest, _GRACE_SECONDS):
@@ -216,7 +216,7 @@ class SessionJob:
             self._steer()
             if self._pipes.held_up:  # time in which we were the slow side is not charged to the call
                 self._pipes.held_up = False
-                self.process.clock.note(time.monotonic(), idle=False, paused=self.paused)
+                self.process.clock.note(monotonic(), idle=False, paused=self.paused)
             self.process.paused = self._resting or (self.paused and self._pipes.dispatcher > 0)
             return until()
 
