@@ -103,8 +103,9 @@ print(case.outcome, step.outcome, 0.2 <= case.wall_seconds < 9)"""
     assert done.stdout == "time_limit time_limit True\n", done.stderr
 
 
-def test_a_caller_without_poll_is_told_why():
-    assert "eventlet" in run_caller("bubblet.run('')", before="import select; del select.poll").stderr
+@pytest.mark.parametrize("script", ["bubblet.run('')", "bubblet.Sandbox()"])
+def test_a_caller_without_poll_is_told_why(script):
+    assert "eventlet" in run_caller(script, before="import select; del select.poll").stderr
 
 
 def test_a_case_has_neither_the_callers_soft_limits_nor_its_real_time_priority():
@@ -148,9 +149,10 @@ int main() {{ pthread_t it; return pthread_create(&it, 0, deep, 0) || pthread_jo
     assert done.stdout == "ok\n", done.stderr
 
 
-def test_javascript_can_catch_a_full_stack_under_a_hard_limit_on_address_space(runner):
+@pytest.mark.parametrize(("limit", "mib"), [("AS", 2048), ("STACK", 8)])
+def test_javascript_can_catch_a_full_stack_under_a_hard_limit(runner, limit, mib):
     need(runner.languages()["javascript"] is None, "node")
     source = "const f = () => f() + 1; try { f() } catch (error) { console.log(error.name) }"
     script = f"print(bubblet.run({source!r}, language='javascript').cases[0].stdout)"
-    done = run_caller(script, before="resource.setrlimit(resource.RLIMIT_AS, (2 << 30,) * 2)")
+    done = run_caller(script, before=f"resource.setrlimit(resource.RLIMIT_{limit}, ({mib} << 20,) * 2)")
     assert done.stdout == "b'RangeError\\n'\n", done.stderr

@@ -40,7 +40,7 @@ _NAMESPACE_STEPS = ("enter_user_namespace", "isolate", "become_init", "give_up_h
 _NAMESPACE_REMEDY = (
     "allow user namespaces (user.max_user_namespaces; on Ubuntu 24.04, an AppArmor profile; in a container, "
     "a seccomp profile that permits them and an unmasked /proc), or run as root with CAP_SYS_ADMIN and "
-    "CAP_SYS_PTRACE"
+    "CAP_SYS_PTRACE added to a container's usual capabilities"
 )
 
 

@@ -3,6 +3,7 @@
 In a command, `{source}` is the program's file, `{main}` its entry point, `{memory_mib}` the memory limit,
 and `{half_mib}`, `{eighth_mib}` and `{ample_mib}` are a half, an eighth, and a gibibyte more than that.
 `{stack_mib}` is 256, or less where the operator limits address space.
+`{main_stack_kib}` is how much of the main stack a runtime can count on.
 In a project, a compiler's `{source}` is every source, and `{includes}` the options that find its headers.
 A compiler writes into `out/`, which is all that a case gets from it.
 """
@@ -28,7 +29,7 @@ _JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{ample_mib}}m -XX:Min
 # javac ends before much compiling of its own code could pay.
 _JAVAC_JVM = f"""-Xms128m -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:C1MaxInlineSize=10
     -XX:C1MaxInlineLevel=3 -XX:-UsePerfData {_IN_PLACE}"""
-_NODE = "node --stack-size={quarter_stack_kib} --max-old-space-size={memory_mib}"
+_NODE = "node --stack-size={main_stack_kib} --max-old-space-size={memory_mib}"
 # Node's own types are a package that few hosts have, so the errors about not knowing them are forgiven.
 # Status 2 says that tsc found errors and wrote its output anyway.
 _TSC = """said=$(tsc "$@"); status=$?

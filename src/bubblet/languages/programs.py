@@ -1,6 +1,7 @@
 """From a source to the jobs that compile it and run it."""
 
 import re
+import resource
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
@@ -160,8 +161,8 @@ def _command(
     mib = limits.memory_bytes // MIB
     values = {"source": sources[0], "main": program._main, "memory_mib": mib, "ample_mib": mib + 1024}
     values |= {"half_mib": mib // 2, "eighth_mib": max(mib // 8, 1)}
-    stack_kib = affordable_stack(_THREAD_STACK_BYTES) >> 10
-    values |= {"stack_mib": stack_kib >> 10, "quarter_stack_kib": stack_kib // 4}
+    stack = affordable_stack(_THREAD_STACK_BYTES)
+    values |= {"stack_mib": stack // MIB, "main_stack_kib": _main_stack_kib(stack)}
     argv = [toolchain.programs.get(words[0], words[0])]
     for word in words[1:]:
         if word in ("{source}", "{includes}"):
@@ -169,6 +170,13 @@ def _command(
         else:
             argv.append(re.sub(r"\{(\w+)\}", lambda match: str(values.get(match[1], match[0])), word))
     return tuple(argv)
+
+
+def _main_stack_kib(affordable_bytes: int) -> int:
+    """A runtime that checks its own depth must stop well short of the real stack's end."""
+    hard = resource.getrlimit(resource.RLIMIT_STACK)[1]
+    real = affordable_bytes if hard == resource.RLIM_INFINITY else min(affordable_bytes, hard)
+    return min(real * 3 // 4 // 1024, 65500)
 
 
 def _include_options(program: Program) -> list[str]:

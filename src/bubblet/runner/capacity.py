@@ -2,6 +2,7 @@
 
 import os
 import resource
+import select
 
 from bubblet.model.errors import HostError
 
@@ -16,6 +17,8 @@ def fit_slots(slots: int, *, exactly: bool) -> tuple[int, int]:
 
     The soft limit is raised first, as far as they need and the hard limit allows.
     """
+    if not hasattr(select, "poll"):
+        raise HostError("select.poll is gone, as under eventlet; use threads, gevent or bubblet.Client")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     taken = len(os.listdir("/proc/self/fd")) + _FOR_THE_CALLER
     wanted = max(taken + slots * _cost(MOST_SERVERS), _FEWEST)

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import select
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +14,7 @@ from bubblet.languages.catalog import Catalog
 from bubblet.languages.programs import COMPILE_LIMITS, prepare
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Case, Input, Limits, Report, Submission
-from bubblet.model.errors import BubbletError, HostError, InputError, LanguageError
+from bubblet.model.errors import BubbletError, InputError, LanguageError
 from bubblet.model.program import Program
 from bubblet.runner.batch import Batch
 from bubblet.runner.caching import Caches
@@ -59,8 +58,6 @@ class Runner:
         languages: str | os.PathLike[str] | None = None,
         memory_budget_bytes: int | None = None,
     ) -> None:
-        if not hasattr(select, "poll"):
-            raise HostError("select.poll is gone, as under eventlet; use threads, gevent or bubblet.Client")
         self._slots = len(os.sched_getaffinity(0)) if slots is None else slots
         if not (isinstance(self._slots, int) and 1 <= self._slots <= _MOST_SLOTS):
             raise InputError(f"slots must be a whole number from 1 to {_MOST_SLOTS}, not {slots!r}")
