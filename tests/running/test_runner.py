@@ -100,10 +100,14 @@ def test_a_script_saved_on_windows_runs(runner):
     assert report.cases[0].stdout == b"kept\r\n"
 
 
-def test_a_programs_own_module_wins_over_a_preloaded_one(runner):
-    assert (
-        runner.run("import json; print(json.mine)", files={"json.py": "mine = 1"}).cases[0].stdout == b"1\n"
-    )
+@pytest.mark.parametrize("path", ["json.py", "struct.py", "numbers/__init__.py", "secrets.py", "numpy.py"])
+def test_a_programs_own_module_wins_over_a_preloaded_one(runner, path):
+    name, files = path.partition("/")[0].removesuffix(".py"), {path: "mine = 1"}
+    source = f"import {name}; print({name}.mine)  # import numpy"
+
+    reports = runner.run(source, files=files), runner.run(source, [Input(files=files)])
+
+    assert [report.cases[0].stdout for report in reports] == [b"1\n"] * 2
 
 
 @pytest.mark.parametrize("cold", [False, True])

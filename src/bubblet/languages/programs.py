@@ -2,7 +2,8 @@
 
 import re
 import resource
-from collections.abc import Container, Mapping, Sequence
+import sys
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from bubblet.engine.policy.jobs import Job, Template
@@ -27,6 +28,7 @@ _COMMON = (
     *("array", "bisect", "collections", "copy", "dataclasses", "datetime", "decimal", "enum", "fractions"),
     *("functools", "heapq", "itertools", "json", "math", "operator", "random", "re", "string", "typing"),
 )
+_MODULE_FILE = re.compile(r"(\w+)(?:/__init__)?\.(?:pyc?|(?:[^/]*\.)?so)")
 _IMPORT = re.compile(rb"\b(?:import|from)[ \t]+([\w., \t]{1,200})")
 
 
@@ -53,9 +55,9 @@ def prepare(
     others = [plant(path, planted.pop(path)) for path in sources[1:]]
     if files or sources:
         folders_of([*planted, *(["out/main"] if language.compile else [])])
-    preload = _preload(planted[name], planted) if language.name == "python" else ()
-    paths = (name, *others) if sources else ()
-    return Program(language.name, None, name, planted, name.rpartition(".")[0], preload, paths)
+    preload = _preload(planted[name]) if language.name == "python" else ()
+    main, paths = name.rpartition(".")[0], (name, *others) if sources else ()
+    return Program(language.name, None, name, planted, main, preload, paths, _shadows(planted))
 
 
 def making_room(program: Program, extras: Sequence[Mapping[str, object]]) -> Program:
@@ -69,7 +71,13 @@ def making_room(program: Program, extras: Sequence[Mapping[str, object]]) -> Pro
         if clash := files.keys() & program._files.keys():
             raise InputError(f"the input's file {min(clash)!r} would replace one of the program's")
         folders_of([*files, *program._files])
-    return program
+    return replace(program, _shadows=True) if any(map(_shadows, extras)) else program
+
+
+def _shadows(paths: Iterable[str]) -> bool:
+    """Whether Python would import one of these in place of a module that a fork server may already have."""
+    names = {found[1] for found in map(_MODULE_FILE.fullmatch, paths) if found}
+    return "numpy" in names or not names.isdisjoint(sys.stdlib_module_names)
 
 
 def _free_name(name: str, taken: Container[str]) -> str:
@@ -126,7 +134,7 @@ def case_job(
     template, files = Template(toolchain.runtime, loopback=loopback), program._files
     argv = _command(toolchain, program, toolchain.language.run, ["{folder}/" + program._source_name], limits)
     # A warm interpreter imports from the top of the working folder, and Python from the script's own.
-    if warm := toolchain.warm and not cold and "/" not in program._source_name:
+    if warm := toolchain.warm and not (cold or program._shadows or "/" in program._source_name):
         template = Template(toolchain.runtime, argv[0], program._preload, tuple(modules.items()), loopback)
     else:
         files = {**files, **checked_files({f"{name}.py": source for name, source in modules.items()})}
@@ -186,12 +194,8 @@ def _include_options(program: Program) -> list[str]:
     return [option + folder for folder in folders for option in ("-iquote", "-idirafter")]
 
 
-def _preload(source: bytes, files: Mapping[str, bytes]) -> tuple[str, ...]:
-    if not (lines := _IMPORT.findall(source)):
-        return ()
-    if any(path.partition("/")[0].removesuffix(".py") in (*_COMMON, "numpy") for path in files):
-        return ()  # the program's own module must win
-    named = {word.decode() for line in lines for word in re.findall(rb"\w+", line)}
+def _preload(source: bytes) -> tuple[str, ...]:
+    named = {word.decode() for line in _IMPORT.findall(source) for word in re.findall(rb"\w+", line)}
     if "numpy" in named:
         return (*_COMMON, "numpy")
     return _COMMON if named.intersection(_COMMON) - {"math", "itertools"} else ()

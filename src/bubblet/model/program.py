@@ -17,3 +17,4 @@ class Program:
     _main: str = field(default="", repr=False)
     _preload: tuple[str, ...] = field(default=(), repr=False)
     _sources: tuple[str, ...] = field(default=(), repr=False)  # of a project, whose files keep their names
+    _shadows: bool = field(default=False, repr=False)  # whether a file hides a module of Python's own
