@@ -96,7 +96,14 @@ REMOVALS = {
         )
     ],
     "vetting": [
-        wrap("languages/imports", "vetting_source", "return original().replace(b'_shared(), ', b'')")
+        wrap(
+            "languages/warmth",
+            "vetting_job",
+            """
+            job = original(*a)
+            return job._replace(files={"main.py": job.files["main.py"].replace(b"_shared(), ", b"")})
+            """,
+        )
     ],
     "new-workspace": [wrap("engine/confine/server", "_Server.renew", "a[0].control.send(greeting())")],
     "socket-collection": [skip("engine/confine/server", "_Server.collect_sockets")],

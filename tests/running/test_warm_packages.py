@@ -1,5 +1,7 @@
 """Packages that submissions keep importing are kept warm, where no program could tell."""
 
+import ast
+import itertools
 import shutil
 import subprocess
 import sys
@@ -7,11 +9,12 @@ from pathlib import Path
 
 import numpy
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from bubblet import Input, Limits, Runner
-from bubblet.languages.imports import leading_imports
+from bubblet.engine.supervise import box
+from bubblet.judging.inside import IMPORTED_INSIDE
+from bubblet.judging.suites import submit_suite
+from bubblet.judging.testing import submit_tests
 from tests.confinement.conftest import eventually
 
 SLOW = """import os, time
@@ -37,6 +40,15 @@ os.path.exists('plain.ini')""",
     "shared": "import mmap; memory = mmap.mmap(-1, 16)",
     "noisy": "print('hello')",
 }
+PARTS = {"first": "", "second": "", "third": "", "both": "import first, second"}
+OTHERS = {
+    "shadowed": "",
+    "large": "held = b'x' * (50 << 20)",
+    "larger": "held = b'x' * (60 << 20)",
+    "sympy/__init__": "from . import part",
+    "sympy/part": "import random; generator = random.Random()",
+    **{f"kind_{number}": "" for number in range(8)},
+}
 HOW = "\nimport os; print('cold' if {0}.IMPORTER == os.getpid() else 'warm')"
 
 
@@ -52,7 +64,8 @@ def python(tmp_path_factory):
             packages / name,
             ignore=shutil.ignore_patterns("tests"),
         )
-    for name, source in (*PACKAGES.items(), ("shadowed", "")):
+    (packages / "sympy").mkdir()
+    for name, source in (PACKAGES | PARTS | OTHERS).items():
         (packages / f"{name}.py").write_text(SLOW + source)
     return folder
 
@@ -117,27 +130,100 @@ def test_nothing_passes_through_a_warm_package(runner):
     assert {case.stdout for case in runner.run(source, [""] * 3).cases} == {b"warm\n['main.py'] None\n"}
 
 
-@pytest.mark.parametrize(
-    ("source", "names"),
-    [
-        (
-            '#!/bin/python\n"""A "doc"."""\nimport os, pandas as pd  # a\r\n\nimport a.b\nx = 1\nimport late',
-            "a.b pandas",
-        ),
-        ("from scipy import stats as s, linalg\nfrom a import *", "a scipy:linalg scipy:stats"),
-        ("import a; b()\nimport c", ""),
-        ("import pip.__main__", ""),
-        ("from . import a", ""),
-        ("if 0:\n    import a", ""),
-    ],
-)
-def test_leading_imports(source, names):
-    assert leading_imports(source.encode()) == tuple(names.split())
+def warm_among(runner, source, **options):
+    """The test packages that the program has by its end, each with whether it was imported ahead."""
+    ending = f"""
+import os, sys
+print({{name: sys.modules[name].IMPORTER != os.getpid() for name in {list(PARTS)} if name in sys.modules}})"""
+    (case,) = runner.run(source + ending, **options).cases
+    return ast.literal_eval(case.stdout.decode())
 
 
-@given(
-    st.lists(st.sampled_from(["import ", "from ", "a", "b.c", " as ", ",", " ", "\n", "#", '"""', "*", ";"]))
-)
-def test_any_source_gives_only_names(pieces):
-    names = leading_imports("".join(pieces).encode())
-    assert all(part.isidentifier() for name in names for part in name.replace(":", ".").split("."))
+@pytest.fixture
+def fresh(python):
+    with Runner(slots=1, python=python, memory_budget_bytes=4 << 30) as made:
+        yield made
+
+
+def test_a_program_gets_the_warm_packages_that_it_imports_and_no_other(fresh):
+    for name in ("first", "both"):
+        vetted(fresh, name)
+
+    assert warm_among(fresh, "import csv, first; import third") == {"first": True, "third": False}
+    eventually(lambda: all(warm_among(fresh, "from both import IMPORTER").values()))
+    assert warm_among(fresh, "import first") == {"first": True}
+    assert warm_among(fresh, "import second") == {"second": False}
+
+
+def test_no_package_overtakes_an_import_that_could_set_something_up_for_it(fresh):
+    for name in ("first", "handler"):
+        vetted(fresh, name)
+
+    assert warm_among(fresh, "import handler, first") == {"first": False}
+    assert warm_among(fresh, "import third, first") == {"first": False, "third": False}
+    assert warm_among(fresh, "import own, first", files={"own.py": ""}) == {"first": False}
+    assert warm_among(fresh, "import first, handler, own", files={"own.py": ""}) == {"first": True}
+
+
+def test_packages_that_keep_coming_together_get_one_server_in_any_order(fresh):
+    orders = itertools.cycle(["import first, third", "from third import IMPORTER\nimport first as f"])
+    eventually(lambda: all(warm_among(fresh, next(orders)).values()))
+
+    assert [warm_among(fresh, next(orders)) for _ in range(2)] == [{"first": True, "third": True}] * 2
+
+
+def test_the_packages_of_a_box_stay_within_its_share_of_memory(python):
+    with Runner(slots=1, python=python, memory_budget_bytes=800 << 20) as runner:  # 100 MiB for a box
+        for name in ("large", "larger"):
+            source = vetted(runner, name)
+            eventually(lambda source=source: how(runner.run(source)) == "warm")
+
+        preloaded = {name for template in runner._engine.boxes[0].servers for name in template.preload}
+        assert preloaded & {"large", "larger"} == {"larger"}
+
+
+def test_imports_that_keep_changing_do_not_keep_starting_servers(fresh, monkeypatch):
+    sources = [vetted(fresh, f"kind_{number}") for number in range(8)]
+    started, start = [], box.ForkServer
+    monkeypatch.setattr(box, "ForkServer", lambda *given, **more: started.append(1) or start(*given, **more))
+
+    ways = [how(fresh.run(source)) for source in sources * 5]
+
+    assert len(started) < 20 < ways.count("warm")
+
+
+@pytest.mark.parametrize("mode", ["separate", "inline"])
+def test_a_solution_and_its_tests_each_get_their_warm_packages(fresh, mode):
+    for name in ("first", "third"):
+        vetted(fresh, name)
+    solution = "import first, os\ndef warm(): return first.IMPORTER != os.getpid()"
+    tests = "import third, os\nassert third.IMPORTER != os.getpid()\nassert warm()"
+
+    eventually(lambda: submit_tests(fresh, solution, tests, mode=mode).result().ok)
+    assert submit_tests(fresh, solution, "assert warm() == True", mode=mode).result().ok
+    setup = "import os; os.environ['MODE'] = 'x'"
+    assert submit_tests(fresh, solution, "assert not warm()", setup=setup, mode="inline").result().ok
+
+
+def test_files_of_tests_get_their_warm_packages(fresh):
+    vetted(fresh, "first")
+    tests = """import os, unittest, first, own
+class Warm(unittest.TestCase):
+    def test_it(self): self.assertEqual(first.IMPORTER != os.getpid(), own.yes())"""
+
+    done = submit_suite(fresh, files={"own.py": "def yes(): return True"}, tests={"test_it.py": tests})
+
+    assert [record.verdict for record in done.result()] == ["accepted"]
+
+
+def test_the_harness_has_the_modules_that_are_not_warmed_for_it(fresh):
+    solution = f"import sys\ndef missing(): return [n for n in {IMPORTED_INSIDE} if n not in sys.modules]"
+
+    assert submit_tests(fresh, solution, "assert missing() == []").result().ok
+
+
+def test_each_case_has_generators_of_its_own_in_a_package_that_we_seed(fresh):
+    report = fresh.run(vetted(fresh, "sympy") + "\nprint(sympy.part.generator.random())", [""] * 2)
+
+    first, second = (case.stdout.split() for case in report.cases)
+    assert first[0] == second[0] == b"warm" and first[1] != second[1]

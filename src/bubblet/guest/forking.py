@@ -75,6 +75,9 @@ def renewals() -> list[Callable[[], object]]:
         found.append(_filling(bits.ctypes.state_address) if type(bits).__name__ == "MT19937" else legacy.seed)
     if torch := sys.modules.get("torch"):
         found.append(torch.seed)
+    if random and "sympy" in sys.modules:
+        theirs = [vars(module) for name, module in sys.modules.items() if name.startswith("sympy.")]
+        found += {each.seed for names in theirs for each in names.values() if type(each) is random.Random}
     return found
 
 

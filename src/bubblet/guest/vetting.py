@@ -1,6 +1,7 @@
 """A script that imports its arguments, and says as JSON whether a fork made afterwards could tell.
 
-An argument is a module, or `module:name` for a name that is taken from one and may be a module too.
+An argument is a module, or `module:name` for a name that is taken from one and may be a module too. But the
+first is a list of the modules that any such fork server has, which are not measured.
 """
 
 import ctypes
@@ -12,8 +13,14 @@ import sys
 import time
 from collections.abc import Callable
 
-# `forking` seeds the first two again in each case. The third's key guards only pipes that no case shares.
-_MAY_DRAW = ("numpy.random", "torch", "multiprocessing")
+# The modules that may take fresh randomness as they are imported.
+_MAY_DRAW = (
+    *("numpy.random", "torch", "sympy"),  # `forking` seeds their generators again in each case
+    "multiprocessing",  # a key, which guards only pipes that no case shares
+    "joblib._multiprocessing_helpers",  # the name of a semaphore that it removes at once
+    "scipy.stats._new_distributions",  # the examples in its docstrings
+    "sklearn.ensemble._hist_gradient_boosting.grower",  # a default argument that its one caller replaces
+)
 
 
 def _state() -> object:
@@ -28,11 +35,22 @@ def _state() -> object:
 
 def _shared() -> int:
     """How many mappings a fork could write to for its siblings."""
+    return sum("sh" in flags for flags in _of_each_mapping("VmFlags:"))
+
+
+def _of_each_mapping(field: str) -> list[list[str]]:
     try:
         with open("/proc/self/smaps") as mappings:
-            return sum(line.startswith("VmFlags:") and " sh " in line for line in mappings)
+            return [line.split()[1:] for line in mappings if line.startswith(field)]
     except PermissionError:  # a profile with no /proc, which refuses shared anonymous memory and /dev/shm
-        return 0
+        return []
+
+
+def _provided(modules: list[str]) -> set[str]:
+    """What can now be imported without running anything, in the form of our arguments."""
+    submodules = {":".join(name.rsplit(".", 1)) for name in sys.modules}
+    taken = {f"{module}:{name}" for module in modules for name in vars(sys.modules[module])}
+    return {*sys.modules, *submodules, *taken}
 
 
 def _has_used_numpy_s_generator() -> bool:
@@ -65,7 +83,9 @@ def _noting(draw: Callable[..., object], drawers: list[str]) -> Callable[..., ob
     return noted
 
 
-def main(names: list[str]) -> None:
+def main(common: str, *names: str) -> None:
+    for module in common.split():
+        __import__(module)
     drawers: list[str] = []
     for holder, name in ((os, "urandom"), (random, "_urandom"), (random.Random, "seed")):
         setattr(holder, name, _noting(getattr(holder, name), drawers))
@@ -73,25 +93,30 @@ def main(names: list[str]) -> None:
     for name in ("stat", "lstat", "access"):
         setattr(os, name, _noting_paths(getattr(os, name), paths))
     sys.addaudithook(lambda event, arguments: paths.extend(arguments[:1] if event == "open" else ()))
-    before, began = _state(), time.process_time()
+    before, present, began = _state(), set(sys.modules), time.thread_time()
     for name in names:
         module, _, taken = name.partition(":")
         __import__(module, fromlist=[taken] if taken else [])
+    seconds, peak_kib = time.thread_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     candidates = (each for name in names for each in (name.partition(":")[0], name.replace(":", ".")))
+    modules = [name for name in dict.fromkeys(candidates) if name in sys.modules]
     sought = {
         os.path.relpath(os.fsdecode(p)) for p in paths if p and isinstance(p, (str, bytes, os.PathLike))
     }
-    fresh = all(module.startswith(_MAY_DRAW) for module in drawers) and not _has_used_numpy_s_generator()
+    excused = tuple(f"{module}." for module in _MAY_DRAW)
+    fresh = all(f"{module}.".startswith(excused) for module in drawers) and not _has_used_numpy_s_generator()
     facts = {
         "unnoticeable": _state() == before and fresh,
         "files": sorted({path.partition("/")[0] for path in sought}),
-        "cpu_seconds": time.process_time() - began,
-        "memory_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
-        "modules": [name for name in dict.fromkeys(candidates) if name in sys.modules],
-        "packages": sorted({name.partition(".")[0] for name in sys.modules}),
+        "cpu_seconds": seconds,
+        "memory_bytes": peak_kib << 10,
+        "held_bytes": (sum(int(kib) for kib, _ in _of_each_mapping("Anonymous:")) or peak_kib) << 10,
+        "modules": modules,
+        "added": list(sys.modules.keys() - present),
+        "provides": list(_provided(modules)),
     }
     print(json.dumps(facts))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(*sys.argv[1:])

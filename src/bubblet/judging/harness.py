@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from bubblet.judging.backend import Backend
 from bubblet.judging.comparison import failed, one_line
 from bubblet.judging.futures import then
-from bubblet.judging.inside import inside_call, inside_modules
+from bubblet.judging.inside import IMPORTED_INSIDE, inside_call, inside_modules
+from bubblet.languages.imports import package_of
 from bubblet.model import MIB, Case, Limits, Outcome, Report, Verdict
 from bubblet.model.errors import InputError, SandboxError
 
@@ -30,11 +31,12 @@ VERDICTS = frozenset(Verdict) - {Verdict.JUDGE_ERROR}
 
 
 class Call(NamedTuple):
-    """A program, as `module.function`, its arguments, and the files in its working folder."""
+    """A program, as `module.function`, its arguments, the files in its working folder, and its imports."""
 
     program: str
     arguments: Sequence[Any]
     files: Mapping[str, bytes] = {}
+    imports: Sequence[str] = ()  # of the code that it runs first, as `leading_imports` gives them
 
 
 class Transcript(NamedTuple):
@@ -84,7 +86,13 @@ def submit_alone(runner: Backend, call: Call, limits: Limits, group: str = "") -
 
     if is_local(runner):
         future = local_runner(runner).submit(
-            source, [stdin], limits=limits, files=call.files, _modules=modules, group=group
+            source,
+            [stdin],
+            limits=limits,
+            files=call.files,
+            group=group,
+            _modules=modules,
+            _imports=_imports(call),
         )
     else:
         files = {f"{name}.py": text.encode() for name, text in modules.items()}
@@ -136,7 +144,11 @@ def _peer(runner: Backend, call: Call, limits: Limits, *first: str) -> Peer:
     from bubblet.runner.pairs.testing import Peer
 
     stdin = marshal.dumps([*first, *call.arguments], _MARSHAL)
-    return Peer(inside_call(call.program), limits, stdin, _modules(runner), call.files)
+    return Peer(inside_call(call.program), limits, stdin, _modules(runner), call.files, _imports(call))
+
+
+def _imports(call: Call) -> tuple[str, ...]:
+    return tuple(name for name in dict.fromkeys(call.imports) if package_of(name) not in IMPORTED_INSIDE)
 
 
 def _modules(runner: Backend) -> dict[str, str]:

@@ -11,6 +11,17 @@ _GUEST = Path(__file__).parents[1] / "guest"
 _PACKAGE, _FLAT = "bubblet.guest.tests.", "_bubblet_"
 # Each stands after those that it imports.
 _MODULES = "trial wire channel bridge runners script guard reading sharing table planning inline suite apart"
+IMPORTED_INSIDE = (
+    "collections",
+    "contextlib",
+    "copy",
+    "enum",
+    "functools",
+    "json",
+    "operator",
+    "re",
+    "typing",
+)
 # To compile them all would be a third of a fork server's start, so our own bytecode is used where it fits.
 _LOADER = """exec(
     __import__("marshal").loads(bytes.fromhex("{bytecode}"))

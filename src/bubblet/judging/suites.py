@@ -1,6 +1,7 @@
 """Running files of unittest or pytest tests against the files of a solution, with a result for each test."""
 
 import json
+import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -20,6 +21,7 @@ from bubblet.judging.harness import (
     submit_alone,
     submit_joined,
 )
+from bubblet.languages.imports import leading_imports
 from bubblet.model import Limits, Verdict
 from bubblet.model.errors import InputError
 from bubblet.model.files import checked_files, folders_of
@@ -27,6 +29,7 @@ from bubblet.model.tests import Judged
 
 Files = Mapping[str, str | bytes]
 _LISTING_LIMITS = Limits(cpu_seconds=30)
+_PYTEST = re.compile(rb"(?m)^(?:def test|import pytest|from pytest)")
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def list_tests(runner: Backend, *, tests: Files) -> Future[tuple[str, ...]]:
             raise InputError(f"there is no test to run in {', '.join(paths)}")
         return names
 
-    call = _call("list_suite", given, paths, list(given))
+    call = _call("list_suite", given, _imports(given, paths), paths, list(given))
     return then(submit_alone(runner, call, _LISTING_LIMITS), conclude)
 
 
@@ -85,13 +88,14 @@ def submit_suite(
     budget = limits or Limits()
     hidden = {path for path in given if path in paths or PurePosixPath(path).name == "conftest.py"}
     served = solution | {path: content for path, content in given.items() if path not in hidden}
+    imports = _imports(given, paths)
 
     def separately(names: list[str]) -> Future[Transcript]:
-        tester = _call("run_suite_separate", given, paths, list(given), names, budget.cpu_seconds)
-        return submit_joined(runner, tester, _call("serve_files", served, paths), budget)
+        tester = _call("run_suite_separate", given, imports, paths, list(given), names, budget.cpu_seconds)
+        return submit_joined(runner, tester, _call("serve_files", served, (), paths), budget)
 
     def inline(names: list[str]) -> Future[Transcript]:
-        call = _call("run_suite_inline", solution | given, paths, list(given), names)
+        call = _call("run_suite_inline", solution | given, imports, paths, list(given), names)
         return submit_alone(runner, call, budget)
 
     def steps() -> Generator[Future[Any], Any, tuple[TestRecord, ...]]:
@@ -106,9 +110,17 @@ def submit_suite(
     return driven(steps())
 
 
-def _call(function: str, files: Mapping[str, bytes], *arguments: object) -> Call:
+def _call(function: str, files: Mapping[str, bytes], imports: Sequence[str], *arguments: object) -> Call:
     """The files get a folder of their own, where no name of theirs meets one of ours."""
-    return Call(f"suite.{function}", arguments, {f"work/{path}": content for path, content in files.items()})
+    planted = {f"work/{path}": content for path, content in files.items()}
+    return Call(f"suite.{function}", arguments, planted, imports)
+
+
+def _imports(given: Mapping[str, bytes], paths: Sequence[str]) -> tuple[str, ...]:
+    """Their runner, and what the files that it loads first begin by importing."""
+    first = [given[path] for path in sorted(given) if PurePosixPath(path).name == "conftest.py"]
+    with_pytest = any(_PYTEST.search(given[path]) for path in paths)
+    return ("unittest", *["pytest"] * with_pytest, *leading_imports(*first, given[paths[0]]))
 
 
 def _checked(tests: Files) -> tuple[dict[str, bytes], list[str]]:

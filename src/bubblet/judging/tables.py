@@ -11,6 +11,7 @@ from bubblet.guest.tests.trial import describe
 from bubblet.guest.tests.wire import CONVERSIONS, decode_small
 from bubblet.judging.backend import Backend
 from bubblet.judging.harness import Call, Transcript, submit_questioned
+from bubblet.languages.imports import leading_imports
 from bubblet.model import Limits
 
 UNUSUAL = ("unusual", "")
@@ -36,7 +37,9 @@ class Table(NamedTuple):
 def submit_table(
     runner: Backend, source: str, table: Table, limits: Limits, group: str
 ) -> Future[Transcript]:
-    call = Call("apart.answer_table", [source, table.function, table.reserved])
+    call = Call(
+        "apart.answer_table", [source, table.function, table.reserved], imports=leading_imports(source)
+    )
     return submit_questioned(runner, call, lambda: _questions(table), limits, group)
 
 

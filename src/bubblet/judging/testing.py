@@ -1,5 +1,6 @@
 """Running one text of Python tests against a solution: in two sandboxes, in one, or both."""
 
+import sys
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
@@ -10,6 +11,7 @@ from bubblet.judging.futures import driven
 from bubblet.judging.harness import Call, Transcript, is_local, submit_alone, submit_joined
 from bubblet.judging.plans import Plan, Tests, plan_of
 from bubblet.judging.tables import UNUSUAL, submit_table
+from bubblet.languages.imports import leading_imports, package_of
 from bubblet.model import Limits, Report
 from bubblet.model.errors import InputError
 from bubblet.model.tests import TEST_MODES, Judged, Mode
@@ -63,11 +65,13 @@ def submit_tests(
             asked = yield submit_table(runner, source, plan.table, budget, group)
             if asked.ending != UNUSUAL:
                 return report(asked, "separate")
+        standard = [name for name in leading_imports(tests) if package_of(name) in sys.stdlib_module_names]
+        theirs = [name for name in leading_imports(setup, tests) if package_of(name) != "solution"]
         if not shared:
-            tester = Call("apart.run_separate", [plan.packed, budget.cpu_seconds * (mode == "auto")])
-            separate = yield submit_joined(
-                runner, tester, Call("apart.serve_solution", [source]), budget, group
-            )
+            arguments = [plan.packed, budget.cpu_seconds * (mode == "auto")]
+            tester = Call("apart.run_separate", arguments, imports=(*standard, *theirs))
+            solution = Call("apart.serve_solution", [source], imports=leading_imports(source))
+            separate = yield submit_joined(runner, tester, solution, budget, group)
             shared = separate.ending[0] == "shared"
             if not shared and not separate.said("separated"):
                 return report(separate, "separate")
@@ -75,7 +79,14 @@ def submit_tests(
             # for a pass, but a failure may be due to what the first run used up or left behind.
             if not shared and (confirmed := report(separate, "both")).ok:
                 return confirmed
-        call = Call("inline.run_inline", [plan.packed, source, shared and mode == "auto"])
+        # The setup and the packages that the tests need come first, then the solution, and then the tests.
+        imports = (
+            *standard,
+            *leading_imports(setup),
+            *map(package_of, theirs),
+            *leading_imports(setup, source),
+        )
+        call = Call("inline.run_inline", [plan.packed, source, shared and mode == "auto"], imports=imports)
         return report((yield submit_alone(runner, call, budget, group)), "inline" if shared else "both")
 
     planned = plan_of(runner, Tests(tests, setup, names), budget, group)

@@ -24,7 +24,7 @@ _THREAD_STACK_BYTES = 256 * MIB  # for a runtime that is told the size
 
 # A fork server that has imported these saves a case up to 15 ms, but costs each fork a little, so only
 # programs that name one get it. The choice is about speed alone: every server has the same walls.
-_COMMON = (
+COMMON_MODULES = (
     *("array", "bisect", "collections", "copy", "dataclasses", "datetime", "decimal", "enum", "fractions"),
     *("functools", "heapq", "itertools", "json", "math", "operator", "random", "re", "string", "typing"),
 )
@@ -197,5 +197,5 @@ def _include_options(program: Program) -> list[str]:
 def _preload(source: bytes) -> tuple[str, ...]:
     named = {word.decode() for line in _IMPORT.findall(source) for word in re.findall(rb"\w+", line)}
     if "numpy" in named:
-        return (*_COMMON, "numpy")
-    return _COMMON if named.intersection(_COMMON) - {"math", "itertools"} else ()
+        return (*COMMON_MODULES, "numpy")
+    return COMMON_MODULES if named.intersection(COMMON_MODULES) - {"math", "itertools"} else ()

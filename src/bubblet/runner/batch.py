@@ -34,6 +34,7 @@ class Batch:
         report: Callable[[Case | None, tuple[Case, ...]], Report],
         stop_when: Callable[[int, Case], bool] | None,
         modules: Mapping[str, str],
+        imports: tuple[str, ...] | None,
         caches: Caches,
         packages: WarmPackages,
         memory_budget_bytes: int,
@@ -43,7 +44,7 @@ class Batch:
         self._submission, self._toolchain, self._limits = submission, toolchain, limits
         self._stop_when, self._modules, self._make_report = stop_when, modules, report
         self._caches, self._memory_budget_bytes = caches, memory_budget_bytes
-        self._packages, self._imports = packages, tuple[str, ...]()
+        self._packages, self._imports = packages, imports
         self._cases = [_NOT_RUN] * len(submission.inputs)
         self._lock = threading.Lock()
         self._last = len(self._cases)  # no case after this one counts
@@ -75,9 +76,8 @@ class Batch:
             cases=len(self._cases),
         )
         self.work.template = job.template
-        if job.template.python and not self._modules:
-            named = leading_imports(self.program._files[self.program._source_name])
-            self._imports = () if set(named) <= set(job.template.preload) else named
+        if job.template.python and self._imports is None:
+            self._imports = leading_imports(self.program._files[self.program._source_name])
         return [functools.partial(self._run_case, job, index) for index in range(len(self._cases))]
 
     def _run_case(self, job: Job, index: int, slot: Slot) -> None:
@@ -89,7 +89,7 @@ class Batch:
             return
         job, stdin = programs.with_input(job, self._submission.inputs[index])
         if self._imports:
-            job = self._packages.warmed(self._toolchain, self.program, job, self._imports)
+            job = self._packages.warmed(slot.box(), self._toolchain, self.program, job, self._imports)
             self.work.template = job.template
         case, seconds = self._run(slot, job, stdin, self._submission.collect, self._limits.disk_bytes)
         stop = self._stop_when is not None and self._stop_when(index, case)

@@ -8,7 +8,7 @@ from bubblet.model.errors import HostError
 
 MOST_SERVERS = 6
 _FOR_A_SERVER, _FOR_A_BOX, _FOR_THE_CALLER = 5, 28, 64
-_BOXES = 2  # a slot has a second for joined programs
+BOXES_IN_A_SLOT = 2  # the second is for joined programs
 _FEWEST = 512
 
 
@@ -39,4 +39,4 @@ def fit_slots(slots: int, *, exactly: bool) -> tuple[int, int]:
 
 
 def _cost(servers: int) -> int:
-    return _BOXES * (_FOR_A_BOX + servers * _FOR_A_SERVER)
+    return BOXES_IN_A_SLOT * (_FOR_A_BOX + servers * _FOR_A_SERVER)

@@ -18,7 +18,7 @@ from bubblet.model.errors import BubbletError, InputError, LanguageError
 from bubblet.model.program import Program
 from bubblet.runner.batch import Batch
 from bubblet.runner.caching import Caches
-from bubblet.runner.capacity import fit_slots
+from bubblet.runner.capacity import BOXES_IN_A_SLOT, fit_slots
 from bubblet.runner.census import Census, take_census
 from bubblet.runner.policy import describe_policy, digest_of
 from bubblet.runner.scheduler import Scheduler, Work
@@ -75,8 +75,8 @@ class Runner:
         self._scheduler = Scheduler(self._engine, self._slots, most_servers, self._budget)
         in_background = functools.partial(self._scheduler.add, group=_OUR_GROUP)
         self._caches = Caches(in_background, self._budget.total_bytes)
-        for_a_server = int(self._budget.total_bytes * _SHARE_FOR_WARMTH) // (self._slots * most_servers)
-        self._packages = WarmPackages(in_background, for_a_server)
+        for_a_box = int(self._budget.total_bytes * _SHARE_FOR_WARMTH) // (self._slots * BOXES_IN_A_SLOT)
+        self._packages = WarmPackages(in_background, for_a_box)
         self._pid = os.getpid()
         self._python, self._spares, self._spares_lock = python, list["Spares"](), threading.Lock()
         self._finalizer = weakref.finalize(self, _close, self._scheduler, self._spares, self._pid)
@@ -114,6 +114,7 @@ class Runner:
         loopback: bool = False,
         sources: Sequence[str] = (),
         _modules: Mapping[str, str] = {},  # our own source, which programs can import
+        _imports: tuple[str, ...] | None = None,  # what the program begins by importing, if not its source
     ) -> Future[Report]:
         """Queue a program to run once on each input. Cancelling the future kills it, even once started.
 
@@ -140,7 +141,9 @@ class Runner:
             sources=sources,
             collect=collect,
         )
-        return self._queue(self._batch(submission, program, stop_when, _modules).work, group)
+        return self._queue(
+            self._batch(submission, program, stop_when, _modules, imports=_imports).work, group
+        )
 
     def run(
         self,
@@ -286,6 +289,7 @@ class Runner:
         stop_when: Callable[[int, Case], bool] | None = None,
         modules: Mapping[str, str] = {},
         toolchain: Toolchain | None = None,
+        imports: tuple[str, ...] | None = None,
     ) -> Batch:
         """The steps of a submission that has been parsed. A compiled `program` stands for its source."""
         limits = submission.limits or self._default_limits
@@ -302,6 +306,7 @@ class Runner:
             report=lambda compile, cases: Report(language, profile, compile, cases, digest),
             stop_when=stop_when,
             modules=dict(modules),
+            imports=imports,
             caches=self._caches,
             packages=self._packages,
             memory_budget_bytes=self._budget.total_bytes,

@@ -12,8 +12,8 @@ from bubblet.audit.probes.writing import state_of
 from bubblet.audit.programs import module_of, sharing, source_of, writing
 from bubblet.audit.trial import Finding, NoRoute, Probe, Run, Trial, Unsure, refusal, said
 from bubblet.languages.caches import cache_of
-from bubblet.languages.imports import WORTH_SECONDS
 from bubblet.languages.toolchains import Toolchain
+from bubblet.languages.warmth import WORTH_SECONDS
 from bubblet.model import Limits, Report, Submission
 
 

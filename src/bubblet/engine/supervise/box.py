@@ -85,20 +85,24 @@ class Box:
         server.send(wire.RENEW, [])
         server.wait_for_start()
 
+    def discard(self, template: Template) -> None:
+        if server := self.servers.pop(template, None):
+            server.close()
+
     def hang_up(self) -> None:
         for server in self.servers.values():
             server.hang_up()
 
     def close(self) -> None:
         for template in list(self.servers):
-            self._discard(template)
+            self.discard(template)
         self._plan.close()
         self._drop_cgroup()
 
     def _release(self, template: Template) -> None:
         process, self._process = self._process, None
         if not (process and process.accounted):  # after a fault, trust neither the server nor the cgroup
-            self._discard(template)
+            self.discard(template)
             self._drop_cgroup()
         self.scratch.clear()
         self.busy = False
@@ -108,9 +112,9 @@ class Box:
         if not server and self.policy.own_uids and template.loopback and not template.python:
             features.require(self.policy.capabilities(template), "loopback outside warm Python")
         if server and server.cases_run >= _CASES_PER_SERVER and not self.holds_workspace:
-            self._discard(template)
+            self.discard(template)
         if template not in self.servers and len(self.servers) >= self.most_servers:
-            self._discard(next(iter(self.servers)))
+            self.discard(next(iter(self.servers)))
         server = self.servers.pop(template, None) or ForkServer(
             lambda keeper: self.policy.settings(template, keeper, self.scratch.place, self.core),
             warm=bool(template.python),
@@ -134,10 +138,6 @@ class Box:
             if not self._cgroup.begin(limits.memory_bytes, limits.processes):
                 raise SandboxError("a new cgroup already has memory charged to it")
         return self._cgroup
-
-    def _discard(self, template: Template) -> None:
-        if server := self.servers.pop(template, None):
-            server.close()
 
     def _drop_cgroup(self) -> None:
         cgroup, self._cgroup = self._cgroup, None

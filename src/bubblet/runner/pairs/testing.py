@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from bubblet.engine.policy.jobs import Job
+from bubblet.engine.supervise.box import Box
 from bubblet.engine.supervise.watch import Watch
 from bubblet.languages.programs import case_job, prepare
 from bubblet.model import Case, Limits, Outcome
@@ -32,6 +33,7 @@ class Peer:
     stdin: bytes = b""
     modules: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str | bytes] = field(default_factory=dict)
+    imports: tuple[str, ...] = ()  # what it begins by importing
 
 
 def submit_pair(runner: Runner, first: Peer, second: Peer, *, group: str = "") -> Future[tuple[Case, Case]]:
@@ -39,10 +41,11 @@ def submit_pair(runner: Runner, first: Peer, second: Peer, *, group: str = "") -
     peers = first, second
     memory_bytes = first.limits.memory_bytes + second.limits.memory_bytes
     runner._budget.check(memory_bytes)
-    jobs = [_job(runner, peer) for peer in peers]
+    planners = [_planner(runner, peer) for peer in peers]
     cases = [Case(Outcome.SKIPPED)] * 2
 
     def attempt(slot: Slot, watch: Watch) -> None:
+        jobs = [plan(slot.box(side)) for side, plan in enumerate(planners)]
         (first_reads, second_writes), (second_reads, first_writes) = open_pipe(), open_pipe()
         channels = (first_reads, first_writes), (second_reads, second_writes)
         try:
@@ -77,7 +80,7 @@ def submit_questioned(
     When it returns, the program is killed. The result has its value, or None if the program ended first.
     """
     runner._budget.check(peer.limits.memory_bytes)
-    job = _job(runner, peer)
+    plan = _planner(runner, peer)
     result: list[Any] = [Case(Outcome.SKIPPED), None]
 
     def attempt(slot: Slot, watch: Watch) -> None:
@@ -89,7 +92,7 @@ def submit_questioned(
         os.set_blocking(hears, False)
         asking, result[1] = questions(), None
         os.write(asks, next(asking))
-        process = slot.box().start(job, watch, peer.stdin, channel=(reads, writes))
+        process = slot.box().start(plan(slot.box()), watch, peer.stdin, channel=(reads, writes))
 
         def hear(_: int) -> None:
             try:
@@ -104,16 +107,18 @@ def submit_questioned(
         watch.run(lambda: process.kill() if work.cancelled else None)
         if result[1] is None:
             hear(0)  # its last answer may have come with its end
-        result[0] = case_of(process.end(), job.limits)
+        result[0] = case_of(process.end(), peer.limits)
 
     work = Work(
-        [lambda slot: slot.run(job.limits.memory_bytes, lambda watch: attempt(slot, watch))],
+        [lambda slot: slot.run(peer.limits.memory_bytes, lambda watch: attempt(slot, watch))],
         lambda: tuple(result),
     )
     return runner._queue(work, group)
 
 
-def _job(runner: Runner, peer: Peer) -> Job:
+def _planner(runner: Runner, peer: Peer) -> Callable[[Box], Job]:
+    """Checks the peer now. Its job depends on the fork servers of the box that it gets."""
     python = runner._toolchain("python")
     program = prepare(python, peer.source, checked_files(peer.files))
-    return case_job(python, program, peer.limits, modules=peer.modules)
+    job = case_job(python, program, peer.limits, modules=peer.modules)
+    return lambda box: runner._packages.warmed(box, python, program, job, peer.imports)

@@ -1,0 +1,67 @@
+"""Trying imports in a sandbox, to learn whether a fork server may make them ahead."""
+
+import os
+import sys
+from typing import NamedTuple
+
+from bubblet.engine.policy.jobs import Job
+from bubblet.engine.supervise.process import End
+from bubblet.languages import programs
+from bubblet.languages.toolchains import Toolchain
+from bubblet.model import Limits
+from bubblet.model.program import Program
+
+WORTH_SECONDS = 0.005  # a quicker import gets no fork server of its own
+_VETTING_SECONDS = 30
+
+
+class Warmth(NamedTuple):
+    """Imports that had no effect that a fork could notice. The figures leave out the common modules."""
+
+    names: tuple[str, ...]  # as `leading_imports` gives them
+    preload: tuple[str, ...]
+    added: frozenset[str]  # every module that they bring in
+    provides: frozenset[str]  # every name that then costs nothing to import
+    files: frozenset[str]  # what they look for in the working folder, such as settings
+    cpu_seconds: float
+    memory_bytes: int  # the peak of a process that makes them
+    held_bytes: int  # what it then keeps, apart from the pages of files
+
+    @property
+    def worthwhile(self) -> bool:
+        return self.cpu_seconds >= WORTH_SECONDS and bool(self.added)
+
+    def suits(self, program: Program, limits: Limits) -> bool:
+        """Not if a file of its own would have been imported or read, or the import could meet a limit."""
+        own = {path.partition("/")[0] for path in program._files}
+        seconds = min(limits.cpu_seconds, limits.effective_wall_seconds)
+        ample = seconds >= 2 * self.cpu_seconds and limits.memory_bytes >= 2 * self.memory_bytes
+        return ample and not (own & self.files or {name.partition(".")[0] for name in own} & self.added)
+
+    def seconds_left(self, ahead: "Warmth | None") -> float:
+        """Roughly what these imports still take in a fork of a server that has made those."""
+        return self.cpu_seconds * (len(self.added - ahead.added) / len(self.added) if ahead else 1)
+
+
+def vetting_job(toolchain: Toolchain, names: tuple[str, ...], most_bytes: int) -> Job:
+    with open(f"{os.path.dirname(os.path.dirname(__file__))}/guest/vetting.py", "rb") as file:
+        program = programs.prepare(toolchain, file.read())
+    limits = Limits(cpu_seconds=_VETTING_SECONDS, memory_bytes=most_bytes)
+    job = programs.case_job(toolchain, program, limits, cold=True)
+    return job._replace(args=(" ".join(programs.COMMON_MODULES), *names))
+
+
+def warmth_of(names: tuple[str, ...], end: End) -> Warmth | None:
+    """What that job found, unless a program could notice the imports. They must print nothing."""
+    import json
+
+    if end.code or end.limits_hit or end.stderr or end.stdout.count(b"\n") != 1 or end.stdout[:1] != b"{":
+        return None
+    if not (facts := json.loads(end.stdout))["unnoticeable"]:
+        return None
+    added, provides, files = (
+        frozenset(map(sys.intern, facts[key])) for key in ("added", "provides", "files")
+    )
+    preload = tuple(dict.fromkeys((*programs.COMMON_MODULES, *facts["modules"])))
+    figures = facts["cpu_seconds"], facts["memory_bytes"], facts["held_bytes"]
+    return Warmth(names, preload, added, provides.union(names), files, *figures)
