@@ -86,7 +86,7 @@ def settled(runner, name):
 
 def vetted(runner, name):
     """The same, without the cases that lead up to the vetting."""
-    runner._packages.vet(runner._toolchain("python"), (name,)).result()
+    runner._packages.vetting.vet(runner._toolchain("python"), (name,)).result()
     return f"import {name}{HOW.format(name)}"
 
 

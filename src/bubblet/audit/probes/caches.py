@@ -69,8 +69,8 @@ def _relay_by_package(trial: Trial) -> Finding:
         python := python._replace(runtime=replace(python.runtime, paths=paths, environment=environment)),
     )
     if trial.wall.name != "cold":
-        trial.stack.callback(runner._packages.forget, (name,))
-        vetting = runner._packages.vet(python, (name,))
+        trial.stack.callback(runner._packages.vetting.forget, (name,))
+        vetting = runner._packages.vetting.vet(python, (name,))
         trial.stack.callback(vetting.cancel)
         if concurrent.futures.wait([vetting], trial.pace.patience).not_done:
             raise Unsure("the runner did not get round to trying the package")
