@@ -43,6 +43,7 @@ os.path.exists('plain.ini')""",
 PARTS = {"first": "", "second": "", "third": "", "both": "import first, second"}
 OTHERS = {
     "shadowed": "",
+    "counting": "CORES = len(os.sched_getaffinity(0))",
     "large": "held = b'x' * (50 << 20)",
     "larger": "held = b'x' * (60 << 20)",
     "sympy/__init__": "from . import part",
@@ -122,6 +123,14 @@ def test_a_warm_package_hears_of_the_fork_if_it_asks_to(runner):
     report = runner.run(settled(runner, "hooked") + "\nprint(hooked.forks == [os.getpid()])")
     assert report.cases[0].stdout == b"warm\nTrue\n"
     report = runner.run(settled(runner, "early_hook") + "\nprint(bool(early_hook.calls))")
+    assert report.cases[0].stdout == b"warm\nTrue\n"
+
+
+def test_a_warm_package_counts_as_many_cores_as_a_case_has(runner):
+    report = runner.run(
+        vetted(runner, "counting") + "\nprint(counting.CORES == len(os.sched_getaffinity(0)))"
+    )
+
     assert report.cases[0].stdout == b"warm\nTrue\n"
 
 

@@ -117,11 +117,11 @@ class _Server:
             self.pid_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
             self.sockets = os.open("/proc/self/net/unix", os.O_RDONLY)
             self.heading_bytes = len(os.read(self.sockets, 4096))
-        pin(settings["core"])
         if settings["preload"]:
             take_scratch(settings)
         warm = settings["script"], settings["workspace"], settings["preload"], settings["modules"]
         self.fork = os.fork if settings["python"] and prepare(*warm) else k.fork
+        pin(settings["core"])  # after the imports, which may count the cores
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # a case's init must have no handler
         k.prctl(k.PR_SET_DUMPABLE, 0)  # and its memory, which is ours, must be closed to the case
 
