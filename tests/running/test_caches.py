@@ -109,6 +109,16 @@ def test_the_header_may_be_included_in_any_way(fresh):
     assert said(fresh.run(ALL + SEVEN, language="cpp")) == b"7"
 
 
+def test_a_program_that_begins_with_iostream_has_that_compiled_and_no_more(fresh):
+    cache = made(fresh, "cpp")
+    first = "// mine\n#include<iostream>\n#include <iostream>\n#ifdef CACHED\n#error\n#endif\n"
+    seven = "int main() { std::cout << 7; }"
+    Path(cache.folder, "iostream").write_text("")  # so only the compiled one can declare anything
+
+    assert said(fresh.run(first + seven, language="cpp")) == b"7"
+    assert said(fresh.run("#include <cstddef>\n" + first + seven, language="cpp")) == b"7"
+
+
 def test_a_cache_that_another_runner_has_made_again_does_no_harm(fresh):
     """A Landlock rule holds to the folder that was there when its fork server started."""
     need(fresh.languages()["cpp"] is None, "g++")

@@ -25,7 +25,7 @@ class Recipe(NamedTuple):
     """How to make and use one toolchain's cache. In options, `{cache}` is its folder."""
 
     compiler: tuple[str, ...]  # the start of the compile command
-    marker: bytes  # in a source that it would help
+    marker: bytes  # a pattern that is found in a source that it would help
     source_name: str
     source: str
     script: str  # has the compile command as its arguments, and fills the folder cache/
@@ -38,12 +38,13 @@ class Recipe(NamedTuple):
 
 _CPP = Recipe(
     ("g++",),
-    b"bits/stdc++.h",
+    rb"bits/stdc\+\+\.h|\A[^#]*+#\s*include\s*<iostream>",  # only a first header can be a compiled one
     "all.hpp",
     "#include <bits/stdc++.h>\n",
-    # Where it cannot use the compiled header, as at a second #include, g++ reads the one beside it.
-    script=""""$@"; mkdir cache/bits; mv out/main cache/bits/stdc++.h.gch
-        echo '#include_next <bits/stdc++.h>' >cache/bits/stdc++.h""",
+    # Where it cannot use a compiled header, as at a second #include, g++ reads the one beside it.
+    script="""keep() { mv out/main "cache/$1.gch"; echo "#include_next <$1>" >"cache/$1"; }
+        mkdir cache/bits; "$@"; keep bits/stdc++.h
+        echo '#include <iostream>' >all.hpp; "$@"; keep iostream""",
     path="bits/stdc++.h.gch",
     compile=("-I{cache}",),
 )

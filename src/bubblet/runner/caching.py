@@ -1,5 +1,6 @@
 """Making a compiler's cache: on request, or once a runner has met enough submissions that it would help."""
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -56,7 +57,7 @@ class Caches:
         """What to compile this source with. It is asked as the compiling begins."""
         chosen, name = self.in_use(toolchain), toolchain.language.name
         cache = self._cache(toolchain)
-        if not (cache and cache.recipe.marker in source):
+        if not (cache and re.search(cache.recipe.marker, source)):
             return toolchain
         with self._lock:
             self._asked[name] += 1
