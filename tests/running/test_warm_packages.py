@@ -171,6 +171,8 @@ def test_no_package_overtakes_an_import_that_could_set_something_up_for_it(fresh
     assert warm_among(fresh, "import handler, first") == {"first": False}
     assert warm_among(fresh, "import third, first") == {"first": False, "third": False}
     assert warm_among(fresh, "import own, first", files={"own.py": ""}) == {"first": False}
+    assert warm_among(fresh, "import own", files={"own.py": "int()\nimport first"}) == {"first": False}
+    assert warm_among(fresh, "import own", files={"own.py": "import first, own"}) == {"first": True}
     assert warm_among(fresh, "import first, handler, own", files={"own.py": ""}) == {"first": True}
 
 
@@ -215,14 +217,18 @@ def test_a_solution_and_its_tests_each_get_their_warm_packages(fresh, mode):
 
 
 def test_files_of_tests_get_their_warm_packages(fresh):
-    vetted(fresh, "first")
+    for name in ("first", "third"):
+        vetted(fresh, name)
+    own = "import os, third\ndef warm(): return third.IMPORTER != os.getpid()"
     tests = """import os, unittest, first, own
 class Warm(unittest.TestCase):
-    def test_it(self): self.assertEqual(first.IMPORTER != os.getpid(), own.yes())"""
+    def test_it(self): self.assertTrue(first.IMPORTER != os.getpid() and own.warm())"""
 
-    done = submit_suite(fresh, files={"own.py": "def yes(): return True"}, tests={"test_it.py": tests})
+    def verdicts():
+        records = submit_suite(fresh, files={"own.py": own}, tests={"test_it.py": tests}).result()
+        return [record.verdict for record in records]
 
-    assert [record.verdict for record in done.result()] == ["accepted"]
+    eventually(lambda: verdicts() == ["accepted"])
 
 
 def test_the_harness_has_the_modules_that_are_not_warmed_for_it(fresh):

@@ -21,7 +21,7 @@ from bubblet.judging.harness import (
     submit_alone,
     submit_joined,
 )
-from bubblet.languages.imports import leading_imports
+from bubblet.languages.imports import leading_imports, through_own
 from bubblet.model import Limits, Verdict
 from bubblet.model.errors import InputError
 from bubblet.model.files import checked_files, folders_of
@@ -89,13 +89,15 @@ def submit_suite(
     hidden = {path for path in given if path in paths or PurePosixPath(path).name == "conftest.py"}
     served = solution | {path: content for path, content in given.items() if path not in hidden}
     imports = _imports(given, paths)
+    served_imports = through_own([name for name in imports if f"{name}.py" in solution], solution)
+    inline_imports = through_own(imports, solution)
 
     def separately(names: list[str]) -> Future[Transcript]:
         tester = _call("run_suite_separate", given, imports, paths, list(given), names, budget.cpu_seconds)
-        return submit_joined(runner, tester, _call("serve_files", served, (), paths), budget)
+        return submit_joined(runner, tester, _call("serve_files", served, served_imports, paths), budget)
 
     def inline(names: list[str]) -> Future[Transcript]:
-        call = _call("run_suite_inline", solution | given, imports, paths, list(given), names)
+        call = _call("run_suite_inline", solution | given, inline_imports, paths, list(given), names)
         return submit_alone(runner, call, budget)
 
     def steps() -> Generator[Future[Any], Any, tuple[TestRecord, ...]]:

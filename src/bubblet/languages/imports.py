@@ -5,10 +5,11 @@ Nothing here parses it as Python, which only a sandbox may do. Whatever is not r
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 
 _HEAD_CHARACTERS = 16 << 10
-_MOST_NAMES = 64
+_MOST_NAMES, _DEEPEST = 64, 4
 _ALWAYS_QUICK = ("os", "sys", "io", "time", "math", "itertools", "builtins", "__future__")
 
 _COMMENT = r"#[^\r\n]*+"
@@ -46,6 +47,18 @@ def leading_imports(*sources: str | bytes) -> tuple[str, ...]:
             break
         names[name] = None
     return tuple(names)
+
+
+def through_own(names: Sequence[str], files: Mapping[str, bytes]) -> tuple[str, ...]:
+    """`names`, which go on from the first that is a module among `files` with that one's leading imports."""
+    found: list[str] = []
+    for _ in range(_DEEPEST):
+        ahead = list(takewhile(lambda name: f"{name}.py" not in files, names))
+        found += ahead
+        if len(ahead) == len(names):
+            break
+        names = leading_imports(files[f"{names[len(ahead)]}.py"])
+    return tuple(dict.fromkeys(found))
 
 
 def package_of(name: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from bubblet.engine.policy.jobs import Job
 from bubblet.engine.supervise.watch import Watch
 from bubblet.languages import programs
-from bubblet.languages.imports import leading_imports
+from bubblet.languages.imports import leading_imports, through_own
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Case, Input, Limits, Outcome, Report, Submission
 from bubblet.model.program import Program
@@ -77,7 +77,8 @@ class Batch:
         )
         self.work.template = job.template
         if job.template.python and self._imports is None:
-            self._imports = leading_imports(self.program._files[self.program._source_name])
+            files = self.program._files
+            self._imports = through_own(leading_imports(files[self.program._source_name]), files)
         return [functools.partial(self._run_case, job, index) for index in range(len(self._cases))]
 
     def _run_case(self, job: Job, index: int, slot: Slot) -> None:

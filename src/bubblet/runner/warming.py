@@ -71,10 +71,9 @@ class WarmPackages:
     def _admit(self, box: Box, warmth: Warmth, gain_seconds: float, *, instead_of_cold: bool) -> bool:
         """Whether it is time for this server. If so, room has been made for it."""
         displaced = self._displaced(box, warmth)
-        harm = sum(displaced.values())
-        price = _SERVER_SECONDS + warmth.cpu_seconds + harm
-        at_once = instead_of_cold and harm < warmth.cpu_seconds
-        if admitted := self._has_lost((box, warmth.names), gain_seconds, price, at_once=at_once):
+        start, harm = _SERVER_SECONDS + warmth.cpu_seconds, sum(displaced.values())
+        at_once = instead_of_cold and harm < start
+        if admitted := self._has_lost((box, warmth.names), gain_seconds, start + harm, at_once=at_once):
             for template in displaced:
                 box.discard(template)
         return admitted
