@@ -22,6 +22,12 @@ def bubblewrap_command(folder, *argv):
     return ["bwrap", *options.split(), "--ro-bind", str(folder), "/w", *argv]
 
 
+def settings_options():
+    """What else bubblewrap must show for matplotlib and for Java."""
+    shown = [word for each in _SETTINGS if os.path.exists(each) for word in ("--ro-bind", each, each)]
+    return [*shown, "--setenv", "HOME", "/tmp"]
+
+
 def case_input(number):
     return b"%d 1000\n" % number
 
@@ -78,9 +84,7 @@ def unconfined(path, cases):
 
 
 def bubblewrap(path, cases):
-    settings = [word for each in _SETTINGS if os.path.exists(each) for word in ("--ro-bind", each, each)]
-    settings += ("--setenv", "HOME", "/tmp")
-    settings *= "pyplot" in path or path.endswith(".java")
+    settings = settings_options() if "pyplot" in path or path.endswith(".java") else []
     return _each(bubblewrap_command(os.path.dirname(path), *settings, *_command(path, "/w")), cases)
 
 

@@ -4,7 +4,6 @@ A case is only ever forked from a server whose packages it would have imported i
 all, it takes the best that there is and imports the rest.
 """
 
-import math
 from collections.abc import Callable
 
 from bubblet.engine.policy.jobs import Job, Template
@@ -26,7 +25,7 @@ class WarmPackages:
 
     def __init__(self, queue: Callable[[Work], None], most_bytes: int) -> None:
         self.vetting, self._most_bytes = Vetting(queue, most_bytes), most_bytes
-        self._lost: dict[object, float] = {}  # the seconds that cases have spent for want of something
+        self._lost: dict[object, tuple[object, float]] = {}  # what cases have spent for want of something
 
     def warmed(self, box: Box, toolchain: Toolchain, program: Program, job: Job, names: Names) -> Job:
         """A case's job, moved to the server that has best made its leading imports, `names`."""
@@ -72,8 +71,11 @@ class WarmPackages:
         """Whether it is time for this server. If so, room has been made for it."""
         displaced = self._displaced(box, warmth)
         start, harm = _SERVER_SECONDS + warmth.cpu_seconds, sum(displaced.values())
-        at_once = instead_of_cold and harm < start
-        if admitted := self._has_lost((box, warmth.names), gain_seconds, start + harm, at_once=at_once):
+        first = (box, warmth.names) not in self._lost
+        # A loss counts only while the servers that would have to go are idle.
+        uses = [(template, box.servers[template].cases_run) for template in displaced]
+        due = self._has_lost((box, warmth.names), gain_seconds, start + harm, uses)
+        if admitted := due or (first and instead_of_cold and harm < start):
             for template in displaced:
                 box.discard(template)
         return admitted
@@ -91,10 +93,11 @@ class WarmPackages:
                 servers, held_bytes = servers + 1, held_bytes + size
         return displaced
 
-    def _has_lost(self, wanted: object, seconds: float, price: float, *, at_once: bool = False) -> bool:
-        """Add to an account, and empty it if it has reached `price`. With `at_once`, a new one has."""
+    def _has_lost(self, wanted: object, seconds: float, price: float, state: object = None) -> bool:
+        """Add to an account. It starts again when it reaches `price`, and when `state` changes."""
         if len(self._lost) >= _MOST_ACCOUNTS:
             self._lost.clear()
-        lost = self._lost.get(wanted, math.inf if at_once else 0) + seconds
-        self._lost[wanted] = lost if lost < price else 0
+        earlier, lost = self._lost.get(wanted, (state, 0))
+        lost = seconds + lost * (earlier == state)
+        self._lost[wanted] = state, lost * (lost < price)
         return lost >= price
