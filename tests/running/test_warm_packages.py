@@ -15,6 +15,7 @@ from bubblet.engine.supervise import box
 from bubblet.judging.inside import IMPORTED_INSIDE
 from bubblet.judging.suites import submit_suite
 from bubblet.judging.testing import submit_tests
+from bubblet.runner import vetting
 from tests.confinement.conftest import eventually
 
 SLOW = """import os, time
@@ -39,10 +40,15 @@ os.path.exists('plain.ini')""",
     "frozen": "import gc; os.register_at_fork(after_in_child=int); gc.freeze()",
     "shared": "import mmap; memory = mmap.mmap(-1, 16)",
     "noisy": "print('hello')",
+    "holding_main": "import __main__",
+    "holding_globals": "import sys; names = vars(sys.modules['__main__'])",
 }
-PARTS = {"first": "", "second": "", "third": "", "both": "import first, second"}
+PARTS = {"first": "def work(): return 2", "second": "", "third": "", "both": "import first, second"}
 OTHERS = {
     "shadowed": "",
+    "setter": "os.environ['MODE'] = 'set'",
+    "parallel": "import multiprocessing; from sys import argv",
+    "lazy": "__path__ = []; __getattr__ = lambda name: __import__('second') if name == 'late' else os.no",
     "counting": "CORES = len(os.sched_getaffinity(0))",
     "large": "held = b'x' * (50 << 20)",
     "larger": "held = b'x' * (60 << 20)",
@@ -176,6 +182,42 @@ def test_no_package_overtakes_an_import_that_could_set_something_up_for_it(fresh
     assert warm_among(fresh, "import first, handler, own", files={"own.py": ""}) == {"first": True}
 
 
+def test_a_package_that_sets_a_variable_keeps_its_place(fresh):
+    for name in ("plain", "setter"):
+        assert how(fresh.run(vetted(fresh, name))) == "warm"
+
+    said = [fresh.run(f"import {names}; print(plain.MODE)") for names in ("setter, plain", "plain, setter")]
+
+    assert [report.cases[0].stdout for report in said] == [b"set\n", b"None\n"]
+
+
+def test_a_warm_package_finds_the_script_and_its_arguments(fresh):
+    source = """import parallel, multiprocessing, os
+class Mine: pass
+def make(): return Mine()
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(type(pool.apply(make)) is Mine, parallel.argv[1:], parallel.IMPORTER != os.getpid())"""
+    vetted(fresh, "parallel")
+
+    (case,) = fresh.run(source, [Input(args=["a"])]).cases
+
+    assert case.stdout == b"True ['a'] True\n"
+
+
+def test_a_name_that_a_package_loads_late_is_kept_warm_too(fresh):
+    eventually(lambda: warm_among(fresh, "from lazy import late") == {"second": True})
+    assert warm_among(fresh, "import lazy") == {}
+
+
+def test_a_flood_of_names_does_not_end_the_learning(fresh, monkeypatch):
+    monkeypatch.setattr(vetting, "_MOST_VETTED", 2)
+    for name in ("kind_0", "kind_1", "kind_2"):
+        eventually(lambda name=name: how(fresh.run(f"import {name}{HOW.format(name)}")) == "warm")
+
+    assert len(fresh._packages.vetting.worthwhile()) == 2
+
+
 def test_packages_that_keep_coming_together_get_one_server_in_any_order(fresh):
     orders = itertools.cycle(["import first, third", "from third import IMPORTER\nimport first as f"])
     eventually(lambda: all(warm_among(fresh, next(orders)).values()))
@@ -216,19 +258,31 @@ def test_a_solution_and_its_tests_each_get_their_warm_packages(fresh, mode):
     assert submit_tests(fresh, solution, "assert not warm()", setup=setup, mode="inline").result().ok
 
 
-def test_files_of_tests_get_their_warm_packages(fresh):
-    for name in ("first", "third"):
-        vetted(fresh, name)
-    own = "import os, third\ndef warm(): return third.IMPORTER != os.getpid()"
-    tests = """import os, unittest, first, own
+def test_the_guard_does_not_watch_a_package_for_being_warm(fresh):
+    solution = "import first\nfirst.work = lambda: 1\ndef f(): return first.work()"
+    tests = """from unittest.mock import patch
+with patch.object(first, "work", int):
+    assert f() == 0
+first.work()"""
+    vetted(fresh, "first")
+
+    (case,) = submit_tests(fresh, solution, tests).result().cases
+
+    assert (case.verdict, case.tests) == ("accepted", "inline")
+
+
+def test_files_of_tests_get_their_warm_packages_unless_one_would_read_a_file_of_theirs(fresh):
+    vetted(fresh, "plain")
+    tests = """import os, unittest, plain, own
 class Warm(unittest.TestCase):
-    def test_it(self): self.assertTrue(first.IMPORTER != os.getpid() and own.warm())"""
+    def test_it(self): self.assertEqual(plain.IMPORTER != os.getpid(), own.yes())"""
 
-    def verdicts():
-        records = submit_suite(fresh, files={"own.py": own}, tests={"test_it.py": tests}).result()
-        return [record.verdict for record in records]
+    def verdict(**more):
+        files = {"own.py": "def yes(): return True"}
+        return submit_suite(fresh, files=files, tests={"test_it.py": tests, **more}).result()[0].verdict
 
-    eventually(lambda: verdicts() == ["accepted"])
+    assert verdict() == "accepted"
+    assert verdict(**{"plain.ini": ""}) == "wrong_answer"
 
 
 def test_the_harness_has_the_modules_that_are_not_warmed_for_it(fresh):

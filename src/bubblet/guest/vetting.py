@@ -30,7 +30,15 @@ def _state() -> object:
     descriptors = [fd for fd in range(128) if libc.fcntl(fd, 1) >= 0]  # F_GETFD
     threads = os.stat("/proc/self/task").st_nlink
     streams = sys.stdin, sys.stdout, sys.stderr
-    return handlers, descriptors, threads, streams, os.getcwd(), sys.path[0], _shared(), random.getstate()
+    main = sys.modules["__main__"]  # each case has a new one, to which only that alias is moved
+    holders = sys.getrefcount(main) - ("__mp_main__" in sys.modules), sys.getrefcount(vars(main))
+    folders = os.getcwd(), sys.path[0]
+    return handlers, descriptors, threads, streams, holders, folders, _shared(), random.getstate()
+
+
+def _settings() -> object:
+    """What a fork keeps, and a later import could read. Only Intel's OpenMP reads the variables left out."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("KMP_")}, list(sys.path)
 
 
 def _shared() -> int:
@@ -51,6 +59,24 @@ def _provided(modules: list[str]) -> set[str]:
     submodules = {":".join(name.rsplit(".", 1)) for name in sys.modules}
     taken = {f"{module}:{name}" for module in modules for name in vars(sys.modules[module])}
     return {*sys.modules, *submodules, *taken}
+
+
+def _import(names: tuple[str, ...]) -> list[str]:
+    """Returns those that a server would have to import."""
+    needed = []
+    for name in names:
+        needed.append(module := name.partition(":")[0])
+        __import__(module)
+        count = len(sys.modules)
+        __import__(module, fromlist=name.split(":")[1:])
+        needed += [name] * (len(sys.modules) > count)
+    return needed
+
+
+def _peak_bytes() -> int:
+    """The most memory that we have had, less the pages of files, which every process shares."""
+    resident, own = (sum(int(kib) for kib, _ in _of_each_mapping(field)) for field in ("Rss:", "Anonymous:"))
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - resident + own) << 10
 
 
 def _has_used_numpy_s_generator() -> bool:
@@ -93,27 +119,23 @@ def main(common: str, *names: str) -> None:
     for name in ("stat", "lstat", "access"):
         setattr(os, name, _noting_paths(getattr(os, name), paths))
     sys.addaudithook(lambda event, arguments: paths.extend(arguments[:1] if event == "open" else ()))
-    before, present, began = _state(), set(sys.modules), time.thread_time()
-    for name in names:
-        module, _, taken = name.partition(":")
-        __import__(module, fromlist=[taken] if taken else [])
-    seconds, peak_kib = time.thread_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    candidates = (each for name in names for each in (name.partition(":")[0], name.replace(":", ".")))
-    modules = [name for name in dict.fromkeys(candidates) if name in sys.modules]
+    before, settings, present, began = _state(), _settings(), set(sys.modules), time.thread_time()
+    needed = _import(names)
+    seconds, unchanged = time.thread_time() - began, _state() == before
     sought = {
         os.path.relpath(os.fsdecode(p)) for p in paths if p and isinstance(p, (str, bytes, os.PathLike))
     }
     excused = tuple(f"{module}." for module in _MAY_DRAW)
     fresh = all(f"{module}.".startswith(excused) for module in drawers) and not _has_used_numpy_s_generator()
     facts = {
-        "unnoticeable": _state() == before and fresh,
+        "unnoticeable": unchanged and fresh,
         "files": sorted({path.partition("/")[0] for path in sought}),
         "cpu_seconds": seconds,
-        "memory_bytes": peak_kib << 10,
-        "held_bytes": (sum(int(kib) for kib, _ in _of_each_mapping("Anonymous:")) or peak_kib) << 10,
-        "modules": modules,
+        "memory_bytes": _peak_bytes(),
+        "sets_up": _settings() != settings,
+        "preload": needed,
         "added": list(sys.modules.keys() - present),
-        "provides": list(_provided(modules)),
+        "provides": list(_provided([name for name in needed if ":" not in name])),
     }
     print(json.dumps(facts))
 

@@ -48,9 +48,10 @@ def prepare(script: str, workspace: str | None, preload: list[str], sources: dic
     for name in [name for name in sys.modules if name.partition(".")[0] == "bubblet"]:
         del sys.modules[name]
     _set_thread_stack(_THREAD_STACK_BYTES)
+    sys.argv, sys.orig_argv = [script], [sys.executable, script]
     for name in preload:
         try:  # noqa: SIM105
-            __import__(name)
+            __import__(name.partition(":")[0], fromlist=name.split(":")[1:])
         except Exception:
             pass  # the program will meet the same error at its own import
     for name, source in sources.items():
@@ -68,7 +69,6 @@ def prepare(script: str, workspace: str | None, preload: list[str], sources: dic
     gc.freeze()  # or each case's collector would write to, and so copy, every page
     if (preload or sources) and not workspace:  # a bare one has few, and a Sandbox starts too few jobs
         _plug_holes()
-    sys.argv, sys.orig_argv = [script], [sys.executable, script]
     if workspace:  # last, so that no file left there can stand in for a library that a later script needs
         sys.path.append(workspace)
     else:
@@ -123,7 +123,7 @@ def run(argv: list[str], bytecode_fd: int) -> int:
     """In a confined fork: run the script to its end, and return its exit status."""
     signal(SIGINT, default_int_handler)
     if argv != sys.argv:
-        sys.argv, sys.orig_argv[1:] = argv, argv
+        sys.argv[:] = sys.orig_argv[1:] = argv  # in place, since a package may have kept the list
         _new_main(argv[0])
     for renew in _renewals:
         renew()
@@ -146,6 +146,8 @@ def run(argv: list[str], bytecode_fd: int) -> int:
 def _new_main(path: str) -> ref[object]:
     """Make an empty `__main__`. Only its globals hold its loader, so that tells whether they are alive."""
     main = sys.modules["__main__"] = _Module("__main__")
+    if "__mp_main__" in sys.modules:  # by which multiprocessing finds the script's classes
+        sys.modules["__mp_main__"] = main
     loader = SourceFileLoader("__main__", path)
     annotations = {"__annotations__": dict[str, object]()} if sys.version_info < (3, 14) else {}
     vars(main).update(__loader__=loader, **annotations, __builtins__=builtins, __file__=path, __cached__=None)

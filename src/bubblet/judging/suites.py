@@ -90,14 +90,13 @@ def submit_suite(
     served = solution | {path: content for path, content in given.items() if path not in hidden}
     imports = _imports(given, paths)
     served_imports = through_own([name for name in imports if f"{name}.py" in solution], solution)
-    inline_imports = through_own(imports, solution)
 
     def separately(names: list[str]) -> Future[Transcript]:
         tester = _call("run_suite_separate", given, imports, paths, list(given), names, budget.cpu_seconds)
         return submit_joined(runner, tester, _call("serve_files", served, served_imports, paths), budget)
 
     def inline(names: list[str]) -> Future[Transcript]:
-        call = _call("run_suite_inline", solution | given, inline_imports, paths, list(given), names)
+        call = _call("run_suite_inline", solution | given, imports, paths, list(given), names)
         return submit_alone(runner, call, budget)
 
     def steps() -> Generator[Future[Any], Any, tuple[TestRecord, ...]]:

@@ -80,13 +80,11 @@ def submit_tests(
             if not shared and (confirmed := report(separate, "both")).ok:
                 return confirmed
         # The setup and the packages that the tests need come first, then the solution, and then the tests.
-        imports = (
-            *standard,
-            *leading_imports(setup),
-            *map(package_of, theirs),
-            *leading_imports(setup, source),
-        )
-        call = Call("inline.run_inline", [plan.packed, source, shared and mode == "auto"], imports=imports)
+        # A guard watches whatever is imported before the solution runs, so that must not be the solution's.
+        guarded = shared and mode == "auto"
+        last = () if guarded else leading_imports(setup, source)
+        imports = (*standard, *leading_imports(setup), *map(package_of, theirs), *last)
+        call = Call("inline.run_inline", [plan.packed, source, guarded], imports=imports)
         return report((yield submit_alone(runner, call, budget, group)), "inline" if shared else "both")
 
     planned = plan_of(runner, Tests(tests, setup, names), budget, group)

@@ -14,14 +14,14 @@ _ALWAYS_QUICK = ("os", "sys", "io", "time", "math", "itertools", "builtins", "__
 
 _COMMENT = r"#[^\r\n]*+"
 _GAP = rf"(?:\s|{_COMMENT})*+"
-_MODULE = r"\w++(?:\.\w++)*+"
+_MODULE = r"\w{1,80}+(?:\.\w{1,80}+){0,9}+"
 _ITEM = rf"{_MODULE}(?: +as +\w++)?+"
 _ITEMS = rf"{_ITEM}(?: *,(?: |\\\r?\n)*+{_ITEM})*+"
 _BRACKETED = rf"\((?:{_GAP}{_ITEM}{_GAP},?)++{_GAP}\)"
 _TEXT = "|".join(rf"{q}(?:(?!{q})[^\\]|\\[\s\S])*+{q}" for q in ('"""', "'''", '"', "'"))
 _IDLE = (
     rf"[rRuU]?(?:{_TEXT})",
-    rf"[a-zA-Z]\w* *= *(?:{_TEXT}|[\w. +*/<-]++)",  # with no call in it, as in `input = sys.stdin.readline`
+    rf"[a-zA-Z]\w*+ *+= *+(?:{_TEXT}|[\w. +*/<-]++)",  # with no call, as in `input = sys.stdin.readline`
     r"sys\.setrecursionlimit\([\d_ +*<]{4,}\)",
     r"""(?:matplotlib|mpl)\.use\(["'](?i:agg)["']\)""",  # it has the same effect after pyplot's import
 )
@@ -30,7 +30,7 @@ _KINDS = (
     rf"from +(?P<origin>{_MODULE}) +import\b *(?P<taken>\*|{_BRACKETED}|{_ITEMS})",
     *_IDLE,
 )
-_STATEMENT = rf"(?a){_GAP}(?:{'|'.join(_KINDS)})[ \t]*(?:;|(?=[#\r\n]))"
+_STATEMENT = rf"(?a){_GAP}(?:{'|'.join(_KINDS)})[ \t]*+(?:;|(?=[#\r\n]))"
 
 
 def leading_imports(*sources: str | bytes) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Set
 from typing import NamedTuple
 
 from bubblet.engine.policy.jobs import Job
@@ -9,14 +10,13 @@ from bubblet.engine.supervise.process import End
 from bubblet.languages import programs
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Limits
-from bubblet.model.program import Program
 
 WORTH_SECONDS = 0.005  # a quicker import gets no fork server of its own
 _VETTING_SECONDS = 30
 
 
 class Warmth(NamedTuple):
-    """Imports that had no effect that a fork could notice. The figures leave out the common modules."""
+    """Imports that had no effect that a fork could notice. Their time leaves out the common modules."""
 
     names: tuple[str, ...]  # as `leading_imports` gives them
     preload: tuple[str, ...]
@@ -24,19 +24,18 @@ class Warmth(NamedTuple):
     provides: frozenset[str]  # every name that then costs nothing to import
     files: frozenset[str]  # what they look for in the working folder, such as settings
     cpu_seconds: float
-    memory_bytes: int  # the peak of a process that makes them
-    held_bytes: int  # what it then keeps, apart from the pages of files
+    memory_bytes: int  # the peak of a process that makes them, less the pages of files
+    sets_up: bool  # whether they change the environment or `sys.path`, which another import could read
 
     @property
     def worthwhile(self) -> bool:
         return self.cpu_seconds >= WORTH_SECONDS and bool(self.added)
 
-    def suits(self, program: Program, limits: Limits) -> bool:
-        """Not if a file of its own would have been imported or read, or the import could meet a limit."""
-        own = {path.partition("/")[0] for path in program._files}
+    def suits(self, own: Set[str], limits: Limits) -> bool:
+        """Not if a file that the job has, by the names `own`, would be read, or a limit could be met."""
         seconds = min(limits.cpu_seconds, limits.effective_wall_seconds)
         ample = seconds >= 2 * self.cpu_seconds and limits.memory_bytes >= 2 * self.memory_bytes
-        return ample and not (own & self.files or {name.partition(".")[0] for name in own} & self.added)
+        return ample and self.files.isdisjoint(own) and self.added.isdisjoint(own)
 
     def seconds_left(self, ahead: "Warmth | None") -> float:
         """Roughly what these imports still take in a fork of a server that has made those."""
@@ -62,6 +61,6 @@ def warmth_of(names: tuple[str, ...], end: End) -> Warmth | None:
     added, provides, files = (
         frozenset(map(sys.intern, facts[key])) for key in ("added", "provides", "files")
     )
-    preload = tuple(dict.fromkeys((*programs.COMMON_MODULES, *facts["modules"])))
-    figures = facts["cpu_seconds"], facts["memory_bytes"], facts["held_bytes"]
+    preload = tuple(dict.fromkeys((*programs.COMMON_MODULES, *facts["preload"])))
+    figures = facts["cpu_seconds"], facts["memory_bytes"], facts["sets_up"]
     return Warmth(names, preload, added, provides.union(names), files, *figures)

@@ -90,7 +90,7 @@ class Batch:
             return
         job, stdin = programs.with_input(job, self._submission.inputs[index])
         if self._imports:
-            job = self._packages.warmed(slot.box(), self._toolchain, self.program, job, self._imports)
+            job = self._packages.warmed(slot.box(), self._toolchain, job, self._imports)
             self.work.template = job.template
         case, seconds = self._run(slot, job, stdin, self._submission.collect, self._limits.disk_bytes)
         stop = self._stop_when is not None and self._stop_when(index, case)

@@ -2,8 +2,8 @@
 
 import sys
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Sequence, Set
 from concurrent.futures import Future
 from contextlib import suppress
 from itertools import takewhile
@@ -13,7 +13,6 @@ from bubblet.languages.imports import package_of
 from bubblet.languages.toolchains import Toolchain
 from bubblet.languages.warmth import Warmth, vetting_job, warmth_of
 from bubblet.model.errors import BubbletError
-from bubblet.model.program import Program
 from bubblet.runner.scheduler import Work
 from bubblet.runner.slots import Slot
 
@@ -31,14 +30,13 @@ class Vetting:
         self._lock = threading.RLock()
         self._cases = Counter[str]()
         self._latest: Future[object] | None = None
-        self._vetted: dict[Names, Warmth | None] = {}  # None while it is tried, and if it is unfit
+        self._vetted = OrderedDict[Names, Warmth | None]()  # None while it is tried, and if it is unfit
 
-    def meet(self, toolchain: Toolchain, program: Program, names: Names) -> list[Warmth]:
+    def meet(self, toolchain: Toolchain, own: Set[str], names: Names) -> list[Warmth]:
         """Count a case's imports, and give what is known of each.
 
-        The list stops at the first that might set something up for those after it.
+        The list stops at the first that might set something up for the others, as its `own` modules might.
         """
-        own = {path.partition("/")[0].partition(".")[0] for path in program._files}
         known: list[Warmth] = []
         with self._lock:
             if len(self._cases) >= _MOST_COUNTED:
@@ -46,6 +44,9 @@ class Vetting:
             self._cases.update(names)
             for name in takewhile(lambda name: package_of(name) not in own, names):
                 if warmth := self._vetted.get((name,)):
+                    self._vetted.move_to_end((name,))
+                    if warmth.sets_up:
+                        return [*known, warmth] if _overtakes_nothing(warmth, known) else known
                     known.append(warmth)
                 elif not provided(name, known):
                     module, standard = name.partition(":")[0], package_of(name) in sys.stdlib_module_names
@@ -66,11 +67,10 @@ class Vetting:
         with self._lock:
             if names in self._vetted or (self._latest and not self._latest.done()):
                 return
-            if len(self._vetted) >= _MOST_VETTED:  # the others are soon learnt again, if they still come
-                self._vetted = {warmth.names: warmth for warmth in self.worthwhile()}
-            if len(self._vetted) < _MOST_VETTED:
-                with suppress(BubbletError):  # the runner is closing
-                    self._latest = self.vet(toolchain, names)
+            if len(self._vetted) >= _MOST_VETTED:
+                self._vetted.popitem(last=False)  # it is soon learnt again, if it still comes
+            with suppress(BubbletError):  # the runner is closing
+                self._latest = self.vet(toolchain, names)
 
     def vet(self, toolchain: Toolchain, names: Names) -> Future[object]:
         """Find out, in the background, whether `names` may be kept warm."""
@@ -96,6 +96,11 @@ class Vetting:
     def _note(self, names: Names, warmth: Warmth | None) -> None:
         with self._lock:
             self._vetted[names] = warmth
+
+
+def _overtakes_nothing(warmth: Warmth, earlier: Iterable[Warmth]) -> bool:
+    names = (each.names[0] for each in earlier)
+    return all(name in warmth.provides or package_of(name) in sys.stdlib_module_names for name in names)
 
 
 def provided(name: str, known: Iterable[Warmth]) -> bool:

@@ -12,7 +12,6 @@ from bubblet.languages.imports import package_of
 from bubblet.languages.programs import COMMON_MODULES
 from bubblet.languages.toolchains import Toolchain
 from bubblet.languages.warmth import Warmth
-from bubblet.model.program import Program
 from bubblet.runner.scheduler import Work
 from bubblet.runner.vetting import Names, Vetting, provided, slow_ones
 
@@ -25,23 +24,26 @@ class WarmPackages:
 
     def __init__(self, queue: Callable[[Work], None], most_bytes: int) -> None:
         self.vetting, self._most_bytes = Vetting(queue, most_bytes), most_bytes
+        self._kept: dict[Box, dict[Template, Warmth]] = {}
         self._lost: dict[object, tuple[object, float]] = {}  # what cases have spent for want of something
 
-    def warmed(self, box: Box, toolchain: Toolchain, program: Program, job: Job, names: Names) -> Job:
+    def warmed(self, box: Box, toolchain: Toolchain, job: Job, names: Names) -> Job:
         """A case's job, moved to the server that has best made its leading imports, `names`."""
         base = job.template.preload
         names = tuple(name for name in names if package_of(name) not in base)
-        if not (names and job.template.python) or job.files is not program._files:
+        if not (names and job.template.python):
             return job
-        known = self.vetting.meet(toolchain, program, (*base[len(COMMON_MODULES) :], *names))
-        if not (known and all(warmth.suits(program, job.limits) for warmth in known)):
+        parts = {part for path in job.files for part in path.split("/")}  # tests run in a folder further down
+        own = parts | {part.partition(".")[0] for part in parts}
+        known = self.vetting.meet(toolchain, own, (*base[len(COMMON_MODULES) :], *names))
+        if not (known and all(warmth.suits(own, job.limits) for warmth in known)):
             return job
         offers = {
             job.template._replace(preload=warmth.preload): warmth
             for warmth in self.vetting.worthwhile()
             if all(provided(name, known) for name in warmth.names)
             and warmth.provides.issuperset(base)
-            and warmth.suits(program, job.limits)
+            and warmth.suits(own, job.limits)
         }
         chosen = self._choose(box, toolchain, slow_ones(known), offers)
         return job._replace(template=chosen or job.template._replace(preload=base or COMMON_MODULES))
@@ -60,33 +62,37 @@ class WarmPackages:
         seconds = left[running] if running else all_seconds
         for template in ranked:
             gain = seconds - left[template]
-            if gain > 0 and self._admit(box, offers[template], gain, instead_of_cold=not running):
+            if gain > 0 and self._admit(box, template, offers[template], gain, instead_of_cold=not running):
                 return template
         together = tuple(sorted(part.names[0] for part in needed))
         if seconds and self._has_lost(together, seconds, all_seconds):
             self.vetting.suggest(toolchain, together)
         return running
 
-    def _admit(self, box: Box, warmth: Warmth, gain_seconds: float, *, instead_of_cold: bool) -> bool:
+    def _admit(
+        self, box: Box, template: Template, warmth: Warmth, gain_seconds: float, *, instead_of_cold: bool
+    ) -> bool:
         """Whether it is time for this server. If so, room has been made for it."""
         displaced = self._displaced(box, warmth)
         start, harm = _SERVER_SECONDS + warmth.cpu_seconds, sum(displaced.values())
         first = (box, warmth.names) not in self._lost
         # A loss counts only while the servers that would have to go are idle.
-        uses = [(template, box.servers[template].cases_run) for template in displaced]
+        uses = [(each, box.servers[each].cases_run) for each in displaced]
         due = self._has_lost((box, warmth.names), gain_seconds, start + harm, uses)
         if admitted := due or (first and instead_of_cold and harm < start):
-            for template in displaced:
-                box.discard(template)
+            for each in displaced:
+                box.discard(each)
+            kept = self._kept.get(box, {})
+            self._kept[box] = {each: kept[each] for each in box.servers if each in kept} | {template: warmth}
         return admitted
 
     def _displaced(self, box: Box, coming: Warmth) -> dict[Template, float]:
         """The servers that one more would push out, and how long their imports took. The idlest go first."""
-        by_preload = {warmth.preload: warmth for warmth in self.vetting.worthwhile()}
-        displaced, servers, held_bytes = {}, 1, coming.held_bytes
+        kept = self._kept.get(box, {})
+        displaced, servers, held_bytes = {}, 1, coming.memory_bytes
         for template in reversed(box.servers):
-            warmth = by_preload.get(template.preload)
-            size = warmth.held_bytes if warmth else 0
+            warmth = kept.get(template)
+            size = warmth.memory_bytes if warmth else 0
             if servers >= box.most_servers or (size and held_bytes + size > self._most_bytes):
                 displaced[template] = warmth.cpu_seconds if warmth else 0
             else:

@@ -121,4 +121,4 @@ def _planner(runner: Runner, peer: Peer) -> Callable[[Box], Job]:
     python = runner._toolchain("python")
     program = prepare(python, peer.source, checked_files(peer.files))
     job = case_job(python, program, peer.limits, modules=peer.modules)
-    return lambda box: runner._packages.warmed(box, python, program, job, peer.imports)
+    return lambda box: runner._packages.warmed(box, python, job, peer.imports)
