@@ -7,6 +7,7 @@ import os
 import signal
 from _socket import AF_INET, SCM_RIGHTS, SOCK_DGRAM, SOL_SOCKET
 from _struct import pack
+from collections.abc import Iterable, Sequence
 from time import CLOCK_MONOTONIC
 
 from . import kernel as k
@@ -115,11 +116,14 @@ def plant_files(calls: CallList, server: Settings, plan: Plan, source: Word) -> 
         calls.add("mkdirat", _HERE, folder, 0o777)
     for link, target in server["scratch_links"]:
         calls.add("symlinkat", target, _HERE, link)
-    for path, size in plan.files:
+    for number, (path, size) in enumerate(plan.files, 1):
         fd = calls.result("openat", _HERE, path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755)
+        is_last = number == len(plan.files)
         for start in range(0, size, _LARGEST_COPY_BYTES):
             part = min(size - start, _LARGEST_COPY_BYTES)
-            calls.add("sendfile", fd, source, calls.attached, part, expected=part)
+            calls.add("sendfile", fd, source, calls.attached, part, expected=-1 if is_last else part)
+        if is_last:  # it is whole if nothing is left
+            calls.add("sendfile", fd, source, calls.attached, 1, expected=0)
         calls.add("close", fd)
     calls.add("chdir", plan.folder)
 
@@ -168,7 +172,7 @@ def report_ready(calls: CallList, evidence: list[Word]) -> None:
 
 
 @step
-def set_rlimits(calls: CallList, rlimits: list[tuple[int, int, int]]) -> None:
+def set_rlimits(calls: CallList, rlimits: Iterable[tuple[int, int, int]]) -> None:
     for which, soft, hard in rlimits:
         calls.add("prlimit64", 0, which, k.RLIMIT.pack(soft, hard))
 
@@ -194,8 +198,8 @@ def close_report(calls: CallList) -> None:
 
 
 @step
-def execute(calls: CallList, argv: list[str], environment: dict[str, str]) -> None:
-    def array(words: list[str]) -> bytes:
+def execute(calls: CallList, argv: Sequence[str], environment: dict[str, str]) -> None:
+    def array(words: Sequence[str]) -> bytes:
         return pack(f"{len(words) + 1}P", *map(calls.place, words), 0)
 
     calls.add("execve", argv[0], array(argv), array([f"{name}={text}" for name, text in environment.items()]))

@@ -44,16 +44,17 @@ class Settings(TypedDict):
 
 
 class Plan(NamedTuple):
-    """One case."""
+    """One case. Submissions of about the same size have equal plans, and so can share one list of calls."""
 
-    argv: list[str]  # a program to exec or, in a warm server, the script and its arguments
+    argv: tuple[str, ...]  # a program to exec or, in a warm server, the script and its arguments
     folder: str
-    files: list[tuple[str, int]]  # absolute path and size; their contents follow its calls, in this order
-    folders: list[str]
+    # Each absolute path and size. Their contents follow the calls, in this order. The last may be smaller.
+    files: tuple[tuple[str, int], ...]
+    folders: tuple[str, ...]
     scratch_options: str
     recorded: bool
     loopback: bool
-    rlimits: list[tuple[int, int, int]]  # a resource, with its soft and hard limit
+    rlimits: tuple[tuple[int, int, int], ...]  # a resource, with its soft and hard limit
     cgroups: int  # how many it joins
     server_pid: int  # where there is no PID namespace
     borrows_memory: bool  # whether it may be started with vfork

@@ -55,7 +55,7 @@ NEW_TASK, NAMES_TASK = 1, 2
 # In a case's filter, this stands for the pid of the process that loads it.
 OWN_PID = 0x7FFFFFF1
 
-_LONGEST_BYTES = 4096
+_LONGEST_BYTES = 64  # of what `receive` is for. A larger buffer would come from malloc, which copies pages
 DESCRIPTORS = [Struct(f"{count}i") for count in range(17)]
 
 

@@ -63,8 +63,12 @@ class Room(NamedTuple):
 
 def room_for(disk_bytes: int, planted: Sequence[int] = (), folders: int = 0) -> Room:
     """Room with `disk_bytes` free once files of the sizes `planted` are in it. Empty files count too."""
-    size = disk_bytes + sum(math.ceil(size / _PAGE_BYTES) * _PAGE_BYTES for size in planted)
+    size = disk_bytes + sum(map(whole_pages, planted))
     return Room(size, max(disk_bytes // _PAGE_BYTES, _FEWEST_INODES) + len(planted) + folders)
+
+
+def whole_pages(size_bytes: int) -> int:
+    return size_bytes + -size_bytes % _PAGE_BYTES
 
 
 def _within(which: int, value: int) -> int:
