@@ -46,7 +46,8 @@ class PlanFile:
         self.fds.add(sealed_file([image, *job.files.values()]))
         if job.shares_bytecode:
             self.fds.add(memory_file())
-        if not (is_small := len(image) <= _SMALL_IMAGE_BYTES):
+        is_small = len(image) <= _SMALL_IMAGE_BYTES
+        if plan.loopback or not is_small:  # a loopback's calls depend on whether the host has IPv6 by now
             self._list_calls.cache_clear()
         self.request = RUN + FIELDS[RUN].pack(
             len(image), job.limits.processes, plan.borrows_memory and is_small
