@@ -36,6 +36,7 @@ from bubblet.languages.imports import leading_imports
         ("import pip.__main__", ""),
         ("from pip import __main__\nimport a", "pip"),
         ("from . import a", ""),
+        ("import a\ntry:  # b\n    import c\nexcept ImportError:\n    import d\nimport e", "a c"),
         ("if 0:\n    import a", ""),
         ("#" * 16_000 + "\nimport " + "a" * 1000, ""),
     ],
