@@ -1,11 +1,13 @@
 """The Python API."""
 
+import enum
 import os
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
+import numpy
 import pytest
 
 import bubblet
@@ -90,6 +92,13 @@ int main(int n, char **words) { printf(GREETING, words[1], getc(fopen("f", "r"))
             runner.run(program, [Input(args=[word], files={"f": "!"})]).cases[0].stdout
             == f"{word} !".encode()
         )
+
+
+@pytest.mark.parametrize("word", [numpy.str_("12"), enum.Enum("Word", {"A": "12"}, type=str).A])
+def test_an_argument_may_be_any_kind_of_text(runner, word):
+    (case,) = runner.run("import sys; print(sys.argv[1:])", [Input(args=[word])]).cases
+
+    assert case.stdout == b"['12']\n"
 
 
 def test_a_script_saved_on_windows_runs(runner):

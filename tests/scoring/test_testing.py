@@ -1,3 +1,5 @@
+import enum
+
 import numpy
 import pytest
 
@@ -132,6 +134,12 @@ def test_no_state_passes_from_one_solution_to_the_next(mode, trial):
 def test_broken_tests_raise_instead_of_judging(tests, setup, cause, mode, trial):
     with pytest.raises(InputError, match=cause):
         trial(ADD, tests, setup=setup, mode=mode)
+
+
+def test_texts_may_be_members_of_an_enumeration(runner):
+    texts = enum.Enum("Texts", {"source": "def f(): return 1", "tests": "assert f()", "name": "f"}, type=str)
+
+    assert submit_tests(runner, texts.source, texts.tests, entry_points=[texts["name"]]).result().ok
 
 
 def test_entry_points_may_be_numpy_strings(runner):

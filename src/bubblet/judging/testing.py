@@ -38,14 +38,15 @@ def submit_tests(
     """
     if mode not in TEST_MODES:
         raise InputError(f"unknown test mode {mode!r}; choose from {', '.join(TEST_MODES)}")
-    if not all(isinstance(code, str) for code in (source, tests, setup)):
-        raise InputError("the solution, the tests and their setup must each be text")
-    source, tests, setup = str(source), str(tests), str(setup)  # marshal would take numpy's strings for bytes
-    if not tests.strip():
-        raise InputError("the tests are empty, so any solution would pass")
     if isinstance(entry_points, str):
         raise InputError(f"entry_points is a list of names, such as [{entry_points!r}]")
-    names = None if entry_points is None else list(map(str, entry_points))
+    texts = [source, tests, setup, *(() if entry_points is None else entry_points)]
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError("the solution, the tests, their setup and their entry points must each be text")
+    source, tests, setup, *given = map(str.__str__, texts)  # marshal would take numpy's strings for bytes
+    if not tests.strip():
+        raise InputError("the tests are empty, so any solution would pass")
+    names = None if entry_points is None else given
     backend: Any = runner
     if not is_local(runner):
         remote: Future[Report] = backend.submit_tests(

@@ -163,7 +163,7 @@ def checked_args(args: Sequence[str]) -> tuple[str, ...]:
         raise InputError("args must be a list of text with no NUL character")
     if sum(len(as_bytes(word, "an argument")) + 8 for word in args) > _LARGEST_ARGUMENTS_BYTES:
         raise InputError("the arguments are longer than 64 KiB")
-    return tuple(args)
+    return tuple(map(str.__str__, args))  # marshal would take a subclass, such as numpy's, for bytes
 
 
 def pack_content(content: str | bytes) -> str | dict[str, str]:
