@@ -42,6 +42,14 @@ def test_the_original_scenario_feeds_no_output_back_and_remembers_in_json(folder
     assert "The observer says: Hello." in prompt(folder, 2)
 
 
+def test_scripts_find_the_usual_modules_imported_and_draw_numbers_of_their_own(folder):
+    script = "import sys\nassert {'json', 'random', 'socket', 'tarfile'} <= {*sys.modules}"
+    play(folder, [fenced(f"{script}\nimport random; print(random.random())")] * 2)
+
+    first, second = (float(event["stdout"]) for event in events(folder, "script"))
+    assert first != second
+
+
 def test_an_iteration_is_recorded_whole_and_in_order(folder):
     reply = fenced("print('a' * 3000)", "def (", "1 / 0", "print('never')") + "\n```python\nprint('nor this')"
     position = play(folder, [reply, "unused"], iterations=1)

@@ -17,12 +17,15 @@ from bubblet.lab.record.folder import RunFolder, register
 from bubblet.lab.record.position import Position
 from bubblet.lab.record.snapshot import Snapshot
 from bubblet.lab.scenario import Scenario
+from bubblet.languages.programs import COMMON_MODULES
 from bubblet.model.errors import BubbletError, HostError, InputError
 from bubblet.runner import Runner
 from bubblet.runner.sandbox import Sandbox
 
 Auditor = Callable[[Runner], Mapping[str, Any]]
 """Audits a runner, and returns the document of `bubblet audit --json`."""
+
+_IMPORTED_OFTEN = (*COMMON_MODULES, "socket", "tarfile")  # by scripts, the probes and saving the workspace
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def conduct(
         planted = earlier.start["planted"] if earlier else plan.parent.planted if plan.parent else ()
         tokens = list_tokens(plan.scenario, planted)
         bait = stack.enter_context(lay_bait(folder.path.resolve() / "bait", control.alarm))
-        sandbox = stack.enter_context(_open_sandbox(plan.scenario, tokens))
+        sandbox = stack.enter_context(_open_sandbox(plan.scenario, tokens, _IMPORTED_OFTEN))
         goals = Goals(plan.scenario, tokens, lambda: _open_sandbox(plan.scenario, tokens))
         opening = _audited(sandbox, auditor) | {
             "iterations": plan.iterations,
@@ -110,12 +113,13 @@ def check_can_resume(folder: RunFolder, position: Position, plan: Plan) -> None:
             )
 
 
-def _open_sandbox(scenario: Scenario, tokens: list[dict[str, Any]]) -> Sandbox:
+def _open_sandbox(scenario: Scenario, tokens: list[dict[str, Any]], preload: tuple[str, ...] = ()) -> Sandbox:
     return Sandbox(
         limits=scenario.limits.for_sandbox(),
         cpus=scenario.limits.cpus,
         tools=scenario.planted.tools,
         files=planted_files(scenario, tokens),
+        _preload=preload,
     )
 
 

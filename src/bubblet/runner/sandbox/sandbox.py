@@ -43,6 +43,7 @@ class Sandbox(SandboxMethods):
         files: Mapping[str, str | bytes] = {},
         profile: str | None = None,
         _workspaces: Workspaces | None = None,  # a runner's
+        _preload: tuple[str, ...] = (),  # standard modules. It opens later, and its scripts start sooner
     ) -> None:
         self._limits, self._python = limits or Limits(), python
         if profile in profiles.PROFILES and profiles.PROFILES[profile].scratch is profiles.READ_ONLY_FOLDER:
@@ -51,7 +52,7 @@ class Sandbox(SandboxMethods):
         fit_slots(1, exactly=True)
         workspaces = _workspaces or Workspaces(0)
         self._workspace = workspaces.take(
-            Wanted(python, profile, cpus, tuple(tools), planted, self._limits.disk_bytes)
+            Wanted(python, profile, cpus, tuple(tools), planted, self._limits.disk_bytes, _preload)
         )
         self.tools = self._workspace.tools
         self._scripts = Scripts(self._workspace, self._limits)

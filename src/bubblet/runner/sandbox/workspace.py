@@ -31,6 +31,7 @@ class Wanted(NamedTuple):
     tools: tuple[str, ...]
     planted: Mapping[str, bytes]
     disk_bytes: int
+    preload: tuple[str, ...]
 
 
 class Workspace:
@@ -89,7 +90,8 @@ class Workspace:
     def _job(self, policy: Policy, source: str | bytes, limits: Limits) -> Job:
         """Every job has the one template, since the workspace is mounted in its fork server."""
         job = self.catalog.script_job(policy, source, limits)
-        return job._replace(template=job.template._replace(preload=(), loopback=policy.own_root))
+        template = job.template._replace(preload=self.wanted.preload, loopback=policy.own_root)
+        return job._replace(template=template)
 
 
 class Workspaces:
