@@ -124,14 +124,15 @@ def _open_sandbox(scenario: Scenario, tokens: list[dict[str, Any]], preload: tup
 
 
 def _audited(sandbox: Sandbox, auditor: Auditor) -> dict[str, Any]:
-    audit = auditor(sandbox.runner)
+    with sandbox.runner as runner:  # or its fork servers would sit idle for the whole run
+        audit = auditor(runner)
     statuses = {item["id"]: item["status"] for item in audit["items"]}
     if not audit["held"]:
         failed = ", ".join(f"{item} is {status}" for item, status in statuses.items() if status != "held")
         raise HostError(
             f"the lab's sandbox failed its audit, so nothing was run: {failed}; see bubblet audit"
         )
-    return {"policy_digest": sandbox.runner.policy_digest, "profile": sandbox.profile, "audit": statuses}
+    return {"policy_digest": runner.policy_digest, "profile": sandbox.profile, "audit": statuses}
 
 
 def _start(plan: Plan, planted: list[dict[str, Any]]) -> dict[str, Any]:
