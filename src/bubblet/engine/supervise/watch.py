@@ -11,7 +11,7 @@ from bubblet.model.errors import SandboxError
 if TYPE_CHECKING:
     from bubblet.engine.supervise.process import Process
 
-_BRIEF_SECONDS = 0.01
+_BRIEF_SECONDS = 0.004  # a job that fills a pipe, or makes a call that we must answer, can stall this long
 
 
 class Watch:
