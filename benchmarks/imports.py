@@ -51,7 +51,7 @@ def with_bubblewrap(sources):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=10)
     rounds = parser.parse_args().rounds
     baseline = timed(with_bubblewrap, scripts(0))
     print(f"{'':28}scripts/s  against bubblewrap\n{'bubblewrap':28}{SCRIPTS / baseline:9.1f}")
