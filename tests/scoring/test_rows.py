@@ -3,7 +3,6 @@ import gzip
 import json
 import math
 
-import numpy
 import pyarrow
 import pytest
 from hypothesis import given
@@ -82,17 +81,6 @@ def test_parquet_is_read_in_jsons_own_types(tmp_path):
     (tmp_path / "rows").write_bytes((tmp_path / "rows").read_bytes()[:-20])
     with pytest.raises(InputError, match="incomplete Parquet"):
         read(tmp_path / "rows")
-
-
-def test_rows_in_memory_may_hold_what_a_data_frame_does():
-    row = {"id": numpy.int64(1), "tests": {"input": numpy.array(["1"])}, "code": numpy.str_("a"), "t": (1,)}
-
-    (found,) = rows.read_rows([row], "problem")
-
-    assert repr(found.fields) == "{'id': 1, 'tests': {'input': ['1']}, 'code': 'a', 't': (1,)}"
-    row["self"] = row
-    with pytest.raises(InputError, match="problem 1: it is nested too deeply"):
-        list(rows.read_rows([row], "problem"))
 
 
 def test_integers_may_pass_pythons_digit_limit():

@@ -123,7 +123,7 @@ def read_rows(source: RowSource, what: str) -> Iterator[Row]:
     if isinstance(source, str | os.PathLike):
         values = _read_file(os.fspath(source))
     else:
-        values = _plain_values(source, what)
+        values = ((f"{what} {number}", value) for number, value in enumerate(source, start=1))
     for place, value in values:
         if not isinstance(value, Mapping):
             raise InputError(f"{place}: a row must be a JSON object, not {type(value).__name__}")
@@ -199,25 +199,14 @@ def _read_parquet(path: str, stream: BinaryIO) -> Iterator[tuple[str, Any]]:
         raise InputError(f"{path} is a damaged or incomplete Parquet file: {error}") from error
 
 
-def _plain_values(rows: Iterable[Any], what: str) -> Iterator[tuple[str, Any]]:
-    """Tuples stay as they are, since stored results know their problems by a digest of the rows."""
-    for number, row in enumerate(rows, start=1):
-        try:
-            yield f"{what} {number}", plain(row, (*_SCALARS, tuple))
-        except RecursionError as error:
-            raise InputError(f"{what} {number}: it is nested too deeply") from error
-
-
-def plain(value: Any, kept: tuple[type, ...] = _SCALARS) -> Any:
+def plain(value: Any) -> Any:
     """A value from a table or a configuration, in JSON's own types. A date becomes its text."""
-    if type(value) in kept:
+    if type(value) in _SCALARS:
         return value
     if isinstance(value, Mapping):
-        return {plain(name, kept): plain(item, kept) for name, item in value.items()}
+        return {plain(name): plain(item) for name, item in value.items()}
     if hasattr(value, "tolist"):  # numpy's arrays, numbers and strings
         return plain(value.tolist())
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        return [plain(item, kept) for item in value]
-    if isinstance(value, date | timedelta | Decimal):
-        return str(value)
-    return str.__str__(value) if isinstance(value, str) else value
+        return [plain(item) for item in value]
+    return str(value) if isinstance(value, str | date | timedelta | Decimal) else value
