@@ -36,7 +36,7 @@ from bubblet.languages.imports import leading_imports
         ("import pip.__main__", ""),
         ("from pip import __main__\nimport a", "pip"),
         ("from . import a", ""),
-        ("import a\ntry:  # b\n    import c\nexcept ImportError:\n    import d\nimport e", "a c"),
+        ("import a\ntry:\n    from os import nothing\n    import b\nexcept ImportError: pass", "a"),
         ("if 0:\n    import a", ""),
         ("#" * 16_000 + "\nimport " + "a" * 1000, ""),
     ],

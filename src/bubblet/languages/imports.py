@@ -22,7 +22,6 @@ _TEXT = "|".join(rf"{q}(?:(?!{q})[^\\]|\\[\s\S])*+{q}" for q in ('"""', "'''", '
 _IDLE = (
     rf"[rRuU]?(?:{_TEXT})",
     rf"[a-zA-Z]\w*+ *+= *+(?:{_TEXT}|[\w. +*/<-]++)",  # with no call, as in `input = sys.stdin.readline`
-    r"try *:",
     r"sys\.setrecursionlimit\([\d_ +*<]{4,}\)",
     r"""(?:matplotlib|mpl)\.use\(["'](?i:agg)["']\)""",  # it has the same effect after pyplot's import
 )
