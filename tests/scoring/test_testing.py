@@ -1,4 +1,5 @@
 import enum
+from collections import UserString
 
 import numpy
 import pytest
@@ -142,8 +143,9 @@ def test_texts_may_be_members_of_an_enumeration(runner):
     assert submit_tests(runner, texts.source, texts.tests, entry_points=[texts["name"]]).result().ok
 
 
-def test_entry_points_may_be_numpy_strings(runner):
-    future = submit_tests(runner, "def f(): return 1", "assert f()", entry_points=numpy.array(["f"]))
+@pytest.mark.parametrize("names", [numpy.array(["f"]), [UserString("f")]])
+def test_entry_points_may_be_any_kind_of_text(runner, names):
+    future = submit_tests(runner, "def f(): return 1", "assert f()", entry_points=names)
 
     assert future.result().cases[0].verdict == "accepted"
 

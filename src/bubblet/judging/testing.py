@@ -40,13 +40,12 @@ def submit_tests(
         raise InputError(f"unknown test mode {mode!r}; choose from {', '.join(TEST_MODES)}")
     if isinstance(entry_points, str):
         raise InputError(f"entry_points is a list of names, such as [{entry_points!r}]")
-    texts = [source, tests, setup, *(() if entry_points is None else entry_points)]
-    if not all(isinstance(text, str) for text in texts):
-        raise InputError("the solution, the tests, their setup and their entry points must each be text")
-    source, tests, setup, *given = map(str.__str__, texts)  # marshal would take numpy's strings for bytes
+    if not all(isinstance(code, str) for code in (source, tests, setup)):
+        raise InputError("the solution, the tests and their setup must each be text")
+    source, tests, setup = map(_plain_text, (source, tests, setup))
     if not tests.strip():
         raise InputError("the tests are empty, so any solution would pass")
-    names = None if entry_points is None else given
+    names = None if entry_points is None else list(map(_plain_text, entry_points))
     backend: Any = runner
     if not is_local(runner):
         remote: Future[Report] = backend.submit_tests(
@@ -90,3 +89,8 @@ def submit_tests(
 
     planned = plan_of(runner, Tests(tests, setup, names), budget, group)
     return driven(steps())
+
+
+def _plain_text(text: object) -> str:
+    """marshal would take numpy's strings for bytes, and `str` would give an enumeration's names."""
+    return str.__str__(text) if isinstance(text, str) else str(text)
