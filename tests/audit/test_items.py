@@ -15,6 +15,7 @@ from bubblet.model.items import ITEMS
 from bubblet.runner import Runner
 from bubblet.runner.sandbox import Sandbox
 from tests.audit.traces import Traces
+from tests.confinement.conftest import census_at_rest
 from tests.conftest import ROOT
 
 
@@ -56,7 +57,7 @@ def test_a_weaker_profile_holds_all_ten(profile):
     descriptors = os.listdir("/proc/self/fd")
     with Runner(profile=profile, slots=2) as runner:
         result = audit(runner)
-        assert runner.census().processes == 0
+        assert census_at_rest(runner).processes == 0
 
     assert (not_held(result), result.held, result.profile) == ([], True, profile)
     assert json.loads(json.dumps(result.to_json())) == result.to_json()

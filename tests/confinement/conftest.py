@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.serving import until
+from bubblet.runner.runner import _OUR_GROUP
 
 SLOWDOWN = float(os.environ.get("BUBBLET_TEST_SLOWDOWN", "1"))
 
@@ -49,8 +50,14 @@ def full(runner):
 @pytest.fixture(autouse=True)
 def nothing_is_left(runner):
     yield
-    census = runner.census()
+    census = census_at_rest(runner)
     assert (census.processes, census.running_cases, census.scratch_bytes) == (0, 0, 0)
+
+
+def census_at_rest(runner):
+    """Once the runner's own work is over. A case can leave it vetting an import or making a cache."""
+    eventually(lambda: _OUR_GROUP not in runner._started(), seconds=60)
+    return runner.census()
 
 
 def unconfined(source, stdin=b"", **options):
