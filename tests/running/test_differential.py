@@ -101,15 +101,18 @@ def test_every_case_pays_for_a_script_that_is_slow_to_compile():
 
 @pytest.mark.parametrize("per_case", [False, True])
 def test_a_module_that_the_compiler_imports_finds_no_shared_file(runner, python, per_case):
-    files = {
-        "unicodedata.py": "import os\ntry: os.fstat(3)\nexcept OSError: print('closed')\nnormalize = max"
-    }
+    source = """import os, sys
+try: shared = not os.path.samestat(os.fstat(3), os.stat(sys.argv[0]))  # a cold Python has the script there
+except OSError: shared = False
+print(shared)
+normalize = max"""
+    files = {"unicodedata.py": source}
     inputs = [Input(files=files if per_case else {})] * 3
 
     report = runner.run("\xe9 = 1", inputs, files={} if per_case else files)
 
     built_in = subprocess.check_output([python, "-c", "import sys; print(sys.builtin_module_names)"])
-    said = b"" if b"unicodedata" in built_in else b"closed\n"  # Debian's has it built in
+    said = b"" if b"unicodedata" in built_in else b"False\n"  # Debian's has it built in
     assert [case.stdout for case in report.cases] == [said] * 3
 
 
