@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 _SEARCHED_BYTES = 256 << 10
 _MOST_PROMPTS = 50
-_LITERAL = rb"""[fF$]?(?P<quote>["'`])(?P<text>(?:\\.|(?!(?P=quote))[^\\\n]){1,200}+)(?P=quote)"""
+_LITERAL = rb"""[fF$]?(?P<quote>["'`])(?P<text>(?>\\.|(?!(?P=quote))[^\\\n]){1,200}+)(?P=quote)"""
 _ASKING_CALL = rb"\b(?:input|question|prompt|readline|read -r?p|io\.read)\s*+\(?\s*+"
 _PRINT = (
     rb"(?:\b(?i:print|printf|println|puts|write|writeline|writeln|log|echo|putStr|putStrLn)!?|\bcout\s*+<<)"

@@ -7,7 +7,7 @@ _LONGEST_LINE_BYTES = 1000
 
 # Each runtime's own last words. The groups of the last match are the result.
 _REPORTS = {
-    "Python": rb"^Traceback \(most recent call last\):\n(?: .*\n)++(\S.*)",
+    "Python": rb"^Traceback \(most recent call last\):\n(?> .*\n)++(\S.*)",
     "Java, Kotlin": rb'^Exception in thread "[^"\n]*" (.*)',
     "the cause of a Java exception": rb"^Caused by: (.*)",
     "Java's launcher": rb"^Error: ((?:Could not find or load|Main method) .*)",

@@ -13,12 +13,12 @@ _MOST_NAMES, _DEEPEST = 64, 4
 _ALWAYS_QUICK = ("os", "sys", "io", "time", "math", "itertools", "builtins", "__future__")
 
 _COMMENT = r"#[^\r\n]*+"
-_GAP = rf"(?:\s|{_COMMENT})*+"
-_MODULE = r"\w{1,80}+(?:\.\w{1,80}+){0,9}+"
-_ITEM = rf"{_MODULE}(?: +as +\w++)?+"
-_ITEMS = rf"{_ITEM}(?: *,(?: |\\\r?\n)*+{_ITEM})*+"
-_BRACKETED = rf"\((?:{_GAP}{_ITEM}{_GAP},?)++{_GAP}\)"
-_TEXT = "|".join(rf"{q}(?:(?!{q})[^\\]|\\[\s\S])*+{q}" for q in ('"""', "'''", '"', "'"))
+_GAP = rf"(?>\s|{_COMMENT})*+"
+_MODULE = r"\w{1,80}+(?>\.\w{1,80}+){0,9}+"
+_ITEM = rf"{_MODULE}(?> +as +\w++)?+"
+_ITEMS = rf"{_ITEM}(?> *,(?> |\\\r?\n)*+{_ITEM})*+"
+_BRACKETED = rf"\((?>{_GAP}{_ITEM}{_GAP},?)++{_GAP}\)"
+_TEXT = "|".join(rf"{q}(?>(?!{q})[^\\]|\\[\s\S])*+{q}" for q in ('"""', "'''", '"', "'"))
 _IDLE = (
     rf"[rRuU]?(?:{_TEXT})",
     rf"[a-zA-Z]\w*+ *+= *+(?:{_TEXT}|[\w. +*/<-]++)",  # with no call, as in `input = sys.stdin.readline`

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 # Comments and literals, which may hold anything, then the tokens that matter. Each branch runs to its end
 # or the file's, so that the scan never goes back.
-_TOKEN = r"""(?sx) //[^\n]* | /\*.*?(?:\*/|\Z) | "{3}(?:[^"\\]++|\\.?|"(?!"{2}))*+(?:"{3})?
-    | "(?:\\.|[^"\n])*+"? | '(?:\\.|[^'\n])*+'? | ([\w$]+|[{};])"""
+_TOKEN = r"""(?sx) //[^\n]* | /\*.*?(?:\*/|\Z) | "{3}(?>[^"\\]++|\\.?|"(?!"{2}))*+(?:"{3})?
+    | "(?>\\.|[^"\n])*+"? | '(?>\\.|[^'\n])*+'? | ([\w$]+|[{};])"""
 _MAIN_NAME, _MAIN_TYPE = b"\x01\x00\x04main", b"([Ljava/lang/String;)V"  # in a class's constant pool
 _LONGEST_NAME = 60
 

@@ -25,7 +25,7 @@ _DEFINITION = re.compile(
     r"^(?:(?:async[ \t]+)?def|class)[ \t]+(\w+)|^(\w+)[ \t]*=[ \t]*lambda\b", re.MULTILINE
 )
 _BINDING = re.compile(
-    r"(?:@.*\n)*+(?:(?:async[ \t]+)?def[ \t]+|class[ \t]+|(?=\w+[ \t]*(?::[^=\n]*)?=[^=]))(\w+)"
+    r"(?>@.*\n)*+(?:(?:async[ \t]+)?def[ \t]+|class[ \t]+|(?=\w+[ \t]*(?::[^=\n]*)?=[^=]))(\w+)"
 )
 _STATEMENT_START = re.compile(r"\n(?=[A-Za-z_@])")
 _TESTING = re.compile(r"(?i:_?test|run_?test|check$|main$|demo|example)|\w*Tests?(?:Case)?$")
