@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_MERSENNE_BYTES = 624 * 4
+_MERSENNE_BYTES, _SEED_BYTES = 624 * 4, 32
 _HUGE_BYTES, _MADV_COLLAPSE = 2 << 20, 25
 _DENSE = 0.9  # of a mapping is resident already. The rest becomes so, and counts as a case's memory
 
@@ -66,7 +66,7 @@ def renewals() -> list[Callable[[], object]]:
     """What each fork must call. They are made ready here, since in a fork each lookup copies pages."""
     found: list[Callable[[], object]] = []
     if random := sys.modules.get("random"):
-        found.append(super(random.Random, random._inst).seed)
+        found.append(_seeding(super(random.Random, random._inst).seed))
     if threading := sys.modules.get("threading"):
         main = vars(threading.main_thread())
         found.append(lambda: main.update(_native_id=os.getpid()))
@@ -77,10 +77,32 @@ def renewals() -> list[Callable[[], object]]:
         found.append(torch.seed)
     if random and "sympy" in sys.modules:
         theirs = [vars(module) for name, module in sys.modules.items() if name.startswith("sympy.")]
-        found += {each.seed for names in theirs for each in names.values() if type(each) is random.Random}
+        seeds = {each.seed for names in theirs for each in names.values() if type(each) is random.Random}
+        found += map(_seeding, seeds)
     return found
+
+
+def _seeding(seed: Callable[[int], object]) -> Callable[[], object]:
+    draw, from_bytes = _drawing(), int.from_bytes
+    return lambda: seed(from_bytes(draw(_SEED_BYTES)))
 
 
 def _filling(address: int) -> Callable[[], object]:
     key = memoryview((ctypes.c_char * _MERSENNE_BYTES).from_address(address)).cast("B")
-    return lambda: key.__setitem__(slice(None), os.urandom(_MERSENNE_BYTES))
+    draw = _drawing()
+    return lambda: key.__setitem__(slice(None), draw(_MERSENNE_BYTES))
+
+
+def _drawing() -> Callable[[int], bytes]:
+    """Some builds of Python lack getrandom. Their `os.urandom` would leave each case with a file open."""
+
+    def through_libc(count: int) -> bytes:
+        drawn = ctypes.create_string_buffer(count)
+        if getrandom(drawn, ctypes.c_size_t(count), 0) != count:
+            raise OSError("getrandom gave too few bytes")
+        return drawn.raw
+
+    if hasattr(os, "getrandom"):
+        return os.urandom
+    getrandom = ctypes.CDLL(None).getrandom
+    return through_libc
