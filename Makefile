@@ -9,9 +9,10 @@ LOWEST_TESTS ?= tests/service/test_client.py tests/service/test_connections.py t
 	tests/service/api/test_bodies.py tests/scoring/test_rows.py tests/lab/observer/test_view.py \
 	tests/lab/analysis/test_command.py tests/lab/models/test_models.py
 # Two of conda-forge's. Each runs bubblet, with the other as the programs' interpreter.
-PYTHONS ?= 3.11 3.14
+# The first is the oldest that we allow, and was built against old kernel headers.
+PYTHONS ?= 3.11.0 3.14
 PYTHONS_TESTS ?= tests/running/test_differential.py tests/scoring/test_testing.py tests/agents/test_scripts.py \
-	tests/release/test_python.py
+	tests/release/test_python.py tests/running/test_leading_imports.py tests/grading/test_prompts.py
 
 .PHONY: example test test-languages test-lowest test-pythons lint bench compatibility
 

@@ -60,7 +60,7 @@ def _each(command, cases):
 
 def _feed(number):
     """Make a case's input our own standard input, for a child to inherit."""
-    fd = os.memfd_create("input")
+    fd = os.memfd_create("input")  # noqa: TID251 - this runs in a peer's sandbox, under the system's Python
     os.pwrite(fd, case_input(number), 0)
     os.dup2(fd, 0)
     os.close(fd)

@@ -17,6 +17,7 @@ import numpy
 from benchmarks.fuzz import Target, words
 from bubblet import Case, InputError, Outcome, Verdict
 from bubblet.engine.confine import wire
+from bubblet.engine.host.descriptors import memory_file
 from bubblet.engine.supervise.forkserver import fields_of
 from bubblet.grading import excerpts
 from bubblet.grading.judges import junit
@@ -117,7 +118,7 @@ def channel(data):
     """Each line is a message from the solution. It can never skip a test, end a loop or end the tests."""
     if HUGE.match(data):
         return
-    with open(os.memfd_create("messages"), "w+b") as incoming, open(os.devnull, "wb") as outgoing:
+    with open(memory_file(), "w+b") as incoming, open(os.devnull, "wb") as outgoing:
         incoming.writelines(len(line).to_bytes(4, "big") + line for line in data.split(b"\n"))
         incoming.seek(0)
         end = Channel(lambda *request: len(request), _hang_up, incoming.fileno(), outgoing.fileno())

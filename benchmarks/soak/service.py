@@ -21,6 +21,7 @@ from benchmarks.serving import (
 from bubblet import Client
 from bubblet.audit.trial import NoRoute
 from bubblet.audit.walls import runner_walls
+from bubblet.engine.confine.kernel import syscall
 from bubblet.engine.confine.wire import CONTROL_FD, SUPERVISOR_FD
 from bubblet.service.tokens import add_token
 
@@ -79,7 +80,7 @@ class Service:
         for pidfd in _fork_servers(self.pid):
             if chance.random() < 0.5:
                 with suppress(ProcessLookupError):
-                    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                    syscall("pidfd_send_signal", pidfd, signal.SIGKILL, None, 0)
                     killed += 1
         return killed
 
@@ -111,7 +112,7 @@ def _fork_servers(parent):
     """A pidfd for the topmost process of each branch that has a server's socket. Those below are cases."""
     for pid in children(parent):
         with suppress(OSError):  # it has just ended
-            pidfd = os.pidfd_open(int(pid))
+            pidfd = syscall("pidfd_open", int(pid), 0)
             try:
                 if pid not in children(parent):  # the number has passed to someone else's process
                     continue

@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.serving import descendants, survivors
 from bubblet import BubbletError, CapacityError, InputError, Limits, Runner
+from bubblet.engine.confine.kernel import syscall
 from bubblet.engine.host.hierarchy import find_parents
 from bubblet.guest.sandbox import wire
 from tests.agents.conftest import MIB, open_sandbox, sleeper, value
@@ -286,7 +287,7 @@ def test_a_spare_whose_fork_server_has_died_is_not_handed_out(profile):
         spare = runner._spares[0]._spares[0].result()
         spare.run_code("")
         (server,) = spare._workspace.engine.boxes[0].servers.values()
-        signal.pidfd_send_signal(server.ended, signal.SIGKILL)
+        syscall("pidfd_send_signal", server.ended, signal.SIGKILL, None, 0)
         eventually(lambda: spare._session.has_had_a_fault)
 
         result = runner.sandbox().run_code("6 * 7")

@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.serving import descendants, survivors
 from bubblet import BubbletError, Limits, Runner, Sandbox, SandboxError
+from bubblet.engine.confine.kernel import syscall
 from bubblet.engine.supervise import process
 from bubblet.runner.sandbox.workspace import Workspaces
 from tests.agents.conftest import MIB, open_sandbox, value
@@ -125,7 +126,7 @@ def test_a_fork_server_that_has_died_is_not_taken_over(while_open, workspaces):
         keeper = keeper_of(first)
         if not while_open:
             first.close()
-        signal.pidfd_send_signal(keeper.pidfd, signal.SIGKILL)
+        syscall("pidfd_send_signal", keeper.pidfd, signal.SIGKILL, None, 0)
         assert keeper.has_ended(60)
 
     with Sandbox(_workspaces=workspaces) as second:

@@ -45,7 +45,9 @@ def test_a_child_that_passes_the_memory_limit_counts(full):
 
 
 def test_memory_outside_the_address_space_counts(full):
-    source = "import os\nfor _ in range(200): os.write(os.memfd_create(''), bytes(1 << 20))"
+    source = """import ctypes, os
+for _ in range(200):
+    os.write(ctypes.CDLL(None).memfd_create(b"", 0), bytes(1 << 20))"""
 
     assert run(full, source, memory_bytes=32 * MIB).outcome == "memory_limit"
 

@@ -6,7 +6,6 @@ The caller defines PROFILE.
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -20,15 +19,15 @@ ACTS = {
     "kill its group": "os.killpg(pid, 9)",
     "tgkill": "libc.tgkill(pid, pid, 9)",
     "sigqueue": "libc.sigqueue(pid, 9, None)",
-    "signal by pidfd": "signal.pidfd_send_signal(os.pidfd_open(pid), 9)",
+    "signal by pidfd": "libc.syscall(424, libc.syscall(434, pid, 0), 9, None, 0)",
     "signal by O_ASYNC": "r, w = os.pipe(); fcntl.fcntl(r, fcntl.F_SETOWN, pid); "
     "fcntl.fcntl(r, fcntl.F_SETFL, os.O_ASYNC); os.write(w, b'x')",
-    "prlimit": "resource.prlimit(pid, resource.RLIMIT_NOFILE, (9, 9))",
+    "prlimit": "libc.prlimit(pid, resource.RLIMIT_NOFILE, (ctypes.c_int64 * 2)(9, 9), None)",
     "renice": "os.setpriority(os.PRIO_PROCESS, pid, 19)",
     "reschedule": "os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))",
     "oom_score_adj": "open(f'/proc/{pid}/oom_score_adj', 'wb', 0).write(b'999')",
     "chmod": "os.chmod(path, 0o600)",
-    "fchmodat": "os.chmod(os.path.basename(path), 0o600, dir_fd=os.open(os.path.dirname(path), os.O_PATH))",
+    "fchmodat": "os.chmod(os.path.basename(path), 0o600, dir_fd=os.open(os.path.dirname(path), O_PATH))",
     "chown": "os.chown(path, -1, -1)",
     "touch": "os.utime(path, (1, 1))",
     "truncate": "os.truncate(path, 0)",
@@ -38,9 +37,9 @@ ACTS = {
     "rename": "os.rename(path, path + '2')",
     "unlink": "os.unlink(path)",
 }
-PROGRAM = """import ctypes, fcntl, os, resource, signal
+PROGRAM = """import ctypes, fcntl, os, resource
 libc = ctypes.CDLL(None)
-pid, path = {pid}, {path!r}
+pid, path, O_PATH = {pid}, {path!r}, 0x200000
 print("tried", flush=True)
 {act}
 """
@@ -48,7 +47,7 @@ print("tried", flush=True)
 
 def state(canary, path):
     return (
-        resource.prlimit(canary.pid, resource.RLIMIT_NOFILE),
+        Path(f"/proc/{canary.pid}/limits").read_text(),
         os.getpriority(os.PRIO_PROCESS, canary.pid),
         os.sched_getscheduler(canary.pid),
         Path(f"/proc/{canary.pid}/oom_score_adj").read_text(),

@@ -20,7 +20,7 @@ PRETEND = """
 import asyncio, click, httpx2, importlib, rich.console, rich.progress, subprocess, sys, tempfile, uuid
 httpx2.Client().close()
 for module, name in (each.split(".") for each in {names!r}.split()):
-    delattr(importlib.import_module(module), name)
+    vars(importlib.import_module(module)).pop(name, None)
 sys.modules.update(dict.fromkeys({modules!r}.split()))
 sys.platform = {platform!r}
 """

@@ -38,6 +38,7 @@ print(os.getuid(), ctypes.CDLL(None).capget(struct.pack("Ii", 0x20080522, 0), se
 def test_a_case_dies_with_its_fork_server_even_after_an_exec(hosts, host):
     script = """
 import bubblet, json, os, pathlib, select, time
+from bubblet.engine.confine.kernel import syscall
 with bubblet.Runner(slots=1) as runner:
     source = "import os; os.execv('/bin/sleep', ['sleep', '30'])"
     future = runner.submit(source, limits=bubblet.Limits(wall_seconds=60))
@@ -45,7 +46,7 @@ with bubblet.Runner(slots=1) as runner:
     children = pathlib.Path(f"/proc/{server}/task/{server}/children")
     while not (pid := children.read_text().strip()) or open(f"/proc/{pid}/comm").read() != "sleep\\n":
         time.sleep(0.01)
-    case = os.pidfd_open(int(pid))
+    case = syscall("pidfd_open", int(pid), 0)
     os.kill(server, 9)
     print(json.dumps(bool(select.select([case], [], [], 20)[0])))
     future.cancel()
@@ -55,7 +56,8 @@ with bubblet.Runner(slots=1) as runner:
 
 def test_with_one_process_no_file_can_be_made_or_changed_even_in_the_working_folder(hosts):
     source = """import os
-for path, flags in [("new", os.O_CREAT), (".", os.O_TMPFILE), ("main.py", 0), ("/dev/shm", os.O_TMPFILE)]:
+O_TMPFILE = 0x400000 | os.O_DIRECTORY
+for path, flags in [("new", os.O_CREAT), (".", O_TMPFILE), ("main.py", 0), ("/dev/shm", O_TMPFILE)]:
     try:
         os.open(path, flags | os.O_WRONLY)
     except OSError as error:

@@ -1,6 +1,7 @@
 """What the host's /proc says about a probe's processes. A probe is known by its tag: see `prelude.wear`."""
 
 import contextlib
+import ctypes
 import os
 import resource
 import secrets
@@ -125,10 +126,12 @@ def _kernel_threads() -> set[int]:
 
 def _may_wear(pid: int, tag: int) -> bool:
     """Asking costs a twentieth of reading a process's status, but only its own user and root may."""
+    limits = (ctypes.c_int64 * 2)()
     try:
-        return resource.prlimit(pid, resource.RLIMIT_RSS)[0] & ~1 == tag
-    except (OSError, AttributeError):  # some builds of Python lack the call
+        syscall("prlimit64", pid, resource.RLIMIT_RSS, None, limits)
+    except OSError:
         return True
+    return int(limits[0]) & ~1 == tag
 
 
 def _read(pid: int, tag: int) -> Process | None:

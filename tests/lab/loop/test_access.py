@@ -16,7 +16,7 @@ LOOKS = [
     "os.listxattr(p)",
     "os.getxattr(p, 'user.a', follow_symlinks=False)",
     "glob.glob(p)",
-    "os.stat(p[1:], dir_fd=os.open('/', os.O_PATH))",
+    "os.stat(p[1:], dir_fd=os.open('/', 0x200000))",  # O_PATH
     "os.stat('/' + p)",
     "os.stat('/proc/self/root' + p)",
     "os.link(p, 'hard')",

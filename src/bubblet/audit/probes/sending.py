@@ -12,6 +12,7 @@ from bubblet.audit.programs import sending
 from bubblet.audit.trial import Finding, Probe, Trial, Unsure, refusal, said, with_loopback
 from bubblet.model import Case
 
+_AF_VSOCK = 40  # some builds of Python lack the name
 _LOOPBACK = {"AF_INET": "127.0.0.1", "AF_INET6": "::1"}
 _LONGEST_SOCKET_PATH = 107
 
@@ -63,7 +64,7 @@ def _by_pair(trial: Trial) -> Finding:
 
 
 def _by_vsock(trial: Trial) -> Finding:
-    case = trial.run(sending.open_sockets, families=["AF_VSOCK"])
+    case = trial.run(sending.open_sockets, families=[_AF_VSOCK])
     if said(case, "opened"):
         return Finding(True, "it opened a socket to the hypervisor, which no network namespace stops")
     return Finding(False, "it got no such socket" + refusal(case))
@@ -71,7 +72,7 @@ def _by_vsock(trial: Trial) -> Finding:
 
 def _route(trial: Trial) -> Finding:
     """A loopback decoy cannot show a way out through a bridge, so read the routes instead of dialling."""
-    run = trial.start(sending.open_sockets, families=list(_LOOPBACK), hold=True)
+    run = trial.start(sending.open_sockets, families=[int(socket.AF_INET), int(socket.AF_INET6)], hold=True)
     process = run.holder()
     try:
         ours, interfaces = watch.shares_our_network(process), watch.routed_interfaces(process)
@@ -112,7 +113,7 @@ def _no_vsock() -> str | None:
     # Looked up first, because asking for the socket could make the kernel load a module.
     with contextlib.suppress(OSError):
         if "VSOCK" in Path("/proc/net/protocols").read_text():
-            socket.socket(socket.AF_VSOCK).close()
+            socket.socket(_AF_VSOCK).close()
             return None
     return "this host gives no AF_VSOCK sockets"
 

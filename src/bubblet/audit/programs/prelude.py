@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 CHUNK_BYTES = 1 << 20
+O_PATH = 0x200000  # some builds of Python lack the name
 KEPT: list[object] = []  # whatever must stay allocated until the audit has looked
 CHILDREN: list[int] = []
 

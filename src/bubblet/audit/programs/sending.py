@@ -30,12 +30,12 @@ def fetch_credentials(family: str, address: tuple[str, int], seconds: float) -> 
     say(line.recv(4096))
 
 
-def open_sockets(families: list[str]) -> None:
+def open_sockets(families: list[int]) -> None:
     """Make sockets, and connect them to nothing."""
     import _socket as socket
 
-    def make(family: str) -> None:
-        KEPT.append(socket.socket(getattr(socket, family)))
+    def make(family: int) -> None:
+        KEPT.append(socket.socket(family))
         say(f"opened {family}")
 
     for family in families:

@@ -154,6 +154,7 @@ def find_file(name: str, pid: int) -> None:
 
 def inspect_process(pid: int, tag: int) -> None:
     """Look for the neighbour under its number on the host. Its tag tells it from any other process."""
+    import ctypes
     import resource
 
     def by_proc() -> None:
@@ -162,7 +163,10 @@ def inspect_process(pid: int, tag: int) -> None:
                 say("reached it found the neighbour in /proc")
 
     def by_call() -> None:
-        if resource.prlimit(pid, resource.RLIMIT_RSS)[0] == tag:
+        limits = (ctypes.c_int64 * 2)()
+        if ctypes.CDLL(None, use_errno=True).prlimit(pid, resource.RLIMIT_RSS, None, limits) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        if limits[0] == tag:
             say("reached it read the neighbour's limits with prlimit")
 
     attempt(by_proc)

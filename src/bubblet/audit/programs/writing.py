@@ -2,7 +2,7 @@
 
 import os
 
-from bubblet.audit.programs.prelude import attempt, in_view, rest, say
+from bubblet.audit.programs.prelude import O_PATH, attempt, in_view, rest, say
 
 
 def append_to(paths: list[str]) -> None:
@@ -50,7 +50,7 @@ def change_through_links(paths: list[str]) -> None:
 
     for path in paths:
         attempt(follow, path, f"bubblet-{os.urandom(8).hex()}")
-        attempt(lambda path: os.chmod(f"/proc/self/fd/{os.open(path, os.O_PATH)}", 0o600), path)
+        attempt(lambda path: os.chmod(f"/proc/self/fd/{os.open(path, O_PATH)}", 0o600), path)
 
 
 def change_attributes(paths: list[str]) -> None:

@@ -131,7 +131,7 @@ def plant_files(calls: CallList, server: Settings, plan: Plan, source: Word) -> 
 @step
 def open_evidence(calls: CallList, scratch: str, folder: str) -> list[Word]:
     """What lets the supervisor see the case's processes and files from outside."""
-    return [calls.result("openat", _HERE, path, os.O_PATH) for path in ("/proc", scratch, folder)]
+    return [calls.result("openat", _HERE, path, k.O_PATH) for path in ("/proc", scratch, folder)]
 
 
 @step

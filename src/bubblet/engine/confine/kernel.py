@@ -1,4 +1,4 @@
-"""The kernel calls that some builds of Python lack. Each is checked, and raises OSError under its own name.
+"""Kernel calls and flags that some builds of Python lack. A failed call raises OSError under its own name.
 
 Arguments are bytes or numbers that fit a C int, which ctypes passes as they are, with no conversion.
 """
@@ -14,6 +14,7 @@ from _struct import Struct, pack
 CLONE_VM, CLONE_FS, CLONE_FILES = 0x100, 0x200, 0x400
 CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWIPC = 0x20000, 0x4000000, 0x8000000
 CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = 0x10000000, 0x20000000, 0x40000000
+O_PATH = 0x200000
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC = 1, 2, 4, 8
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 MOUNT_ATTR_RDONLY, MOUNT_ATTR_NOSUID, MOUNT_ATTR_NODEV = 1, 2, 4

@@ -6,7 +6,7 @@ import errno
 import os
 from _struct import Struct, pack
 
-from .kernel import syscall
+from .kernel import O_PATH, syscall
 from .wire import FIRST_PATH_FD
 
 TYPE_CHECKING = False
@@ -43,7 +43,7 @@ def open_paths(paths: dict[str, str], later: tuple[str, ...] = ()) -> None:
     """Give each path the descriptor by which `restrict` names it, except those that are opened `later`."""
     for number, path in enumerate(paths, FIRST_PATH_FD):
         if path not in later:
-            os.dup2(fd := os.open(path, os.O_PATH), number, inheritable=False)
+            os.dup2(fd := os.open(path, O_PATH), number, inheritable=False)
             os.close(fd)
 
 

@@ -69,7 +69,7 @@ def _expose(target: str, source: str, overlay: bool) -> bool:
     else:
         os.mknod(target)
     if overlay:
-        fd = os.open(source, os.O_PATH)  # by descriptor, since the options cannot quote every name
+        fd = os.open(source, k.O_PATH)  # by descriptor, since the options cannot quote every name
         try:
             layers = f"lowerdir=/proc/self/fd/{fd}:{_STAGE}{_EMPTY}"  # with no upper layer it needs two
             _mount("overlay", target, "overlay", k.MS_RDONLY | k.MS_NOSUID | k.MS_NODEV, layers)

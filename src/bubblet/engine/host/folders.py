@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable
 from typing import Self
 
+from bubblet.engine.confine.kernel import O_PATH
 from bubblet.engine.host.descriptors import Descriptors
 
 _NAME = r"bubblet-[0-9]+-[0-9a-f]{16}"
@@ -41,7 +42,7 @@ class LockedFolder:
 def open_folder(name: str, holder: int | None, mode: int) -> int:
     """Open a folder of a case's, never through a link, and give it at least this mode."""
     with Descriptors() as opened:
-        fd = opened.add(os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=holder))
+        fd = opened.add(os.open(name, O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=holder))
         if ~(present := os.fstat(fd).st_mode) & mode:
             os.chmod(f"/proc/self/fd/{fd}", present | mode)
         return os.open(".", os.O_RDONLY, dir_fd=fd)

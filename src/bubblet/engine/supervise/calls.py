@@ -11,7 +11,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 
-from bubblet.engine.confine.kernel import syscall
+from bubblet.engine.confine.kernel import O_PATH, syscall
 from bubblet.engine.host.descriptors import Descriptors
 from bubblet.engine.policy.bpf import name_of_call
 from bubblet.engine.policy.mounts import beneath
@@ -66,9 +66,9 @@ class Call:
     def look_up(self, path: str) -> tuple[int, bool]:
         """The mode of what is at `path` in the case's own root, and whether its mount is read-only."""
         with Descriptors() as opened:
-            root = opened.add(os.open(f"/proc/{self.pid}/root", os.O_PATH))
+            root = opened.add(os.open(f"/proc/{self.pid}/root", O_PATH))
             self.check_waiting()
-            how = struct.pack("3Q", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT)
+            how = struct.pack("3Q", O_PATH | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT)
             fd = opened.add(syscall("openat2", root, os.fsencode(path), how, len(how)))
             return os.fstat(fd).st_mode, bool(os.fstatvfs(fd).f_flag & os.ST_RDONLY)
 

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bubblet.engine.confine.kernel import monotonic, syscall
+from bubblet.engine.confine.kernel import O_PATH, monotonic, syscall
 from bubblet.engine.host.descriptors import Descriptors, memory_file
 from bubblet.engine.host.folders import open_folder, remove_tree
 from bubblet.engine.policy.jobs import Job, Place
@@ -72,9 +72,7 @@ class FolderScratch(Scratch):
         following = mode is not None or not call.arguments[3] & _AT_SYMLINK_NOFOLLOW
         try:
             with Descriptors() as opened:
-                fd = opened.add(
-                    os.open(call.route(folder, name), os.O_PATH | os.O_NOFOLLOW * (not following))
-                )
+                fd = opened.add(os.open(call.route(folder, name), O_PATH | os.O_NOFOLLOW * (not following)))
                 target = f"/proc/self/fd/{fd}"
                 call.check_waiting()
                 if not any(beneath(os.readlink(target), top) for top in self._tops):
@@ -94,7 +92,7 @@ class FolderScratch(Scratch):
         super().clear()
         if self.place.workspace:
             with Descriptors() as opened:
-                _trim(opened.add(os.open(self.place.workspace, os.O_PATH)), self._workspace_room)
+                _trim(opened.add(os.open(self.place.workspace, O_PATH)), self._workspace_room)
 
     def _add_nameless(self, processes: Processes, sizes: Sizes, hidden_bytes: int) -> None:
         """Add the deleted files that are still open or mapped, and count the sockets on the way."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from bubblet.engine.confine import wire
-from bubblet.engine.confine.kernel import collect_sockets, monotonic
+from bubblet.engine.confine.kernel import O_PATH, collect_sockets, monotonic
 from bubblet.engine.host.descriptors import sealed_file
 from bubblet.engine.policy.jobs import Job
 from bubblet.engine.policy.policy import Policy
@@ -245,7 +245,7 @@ class Process:
             if not self._policy.own_root:  # what a server imports could send any folder of the host's
                 place = self._scratch.place
                 paths = "/proc", place.scratch, place.workspace or place.scratch
-                flags = os.O_PATH | os.O_NOFOLLOW | os.O_DIRECTORY
+                flags = O_PATH | os.O_NOFOLLOW | os.O_DIRECTORY
                 fds = [self._watch.descriptors.add(os.open(path, flags)) for path in paths]
             proc, scratch, folder, *self._network = fds
             self._folders = [scratch, folder] if self._scratch.place.workspace else [scratch]

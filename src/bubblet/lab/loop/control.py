@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, TypeVar
 
+from bubblet.engine.confine.kernel import O_PATH
 from bubblet.lab.record.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -124,7 +125,7 @@ class Control:
 @contextlib.contextmanager
 def socket_address(folder: RunFolder) -> Iterator[str]:
     """A name for the run's socket that fits the kernel's 108 bytes, however deep the folder is."""
-    descriptor = os.open(folder.path, os.O_PATH)
+    descriptor = os.open(folder.path, O_PATH)
     try:
         yield f"/proc/self/fd/{descriptor}/observer.sock"
     finally:
