@@ -52,6 +52,13 @@ def test_help_works(elsewhere):
     assert "audit" in done.stdout
 
 
+@pytest.mark.parametrize("elsewhere", ["darwin"], indirect=True)
+def test_a_mac_has_the_observer_for_a_run_that_was_copied_to_it(elsewhere):
+    done = elsewhere(COMMAND, "observe", "--help")
+
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.parametrize("command", ["run", "audit", "eval"])
 def test_a_command_that_runs_locally_says_that_it_needs_linux(elsewhere, command):
     arguments = {"run": [__file__], "audit": [], "eval": [ROOT / "examples/grading/model/problems.jsonl"]}

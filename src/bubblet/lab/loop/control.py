@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, TypeVar
 
-from bubblet.engine.confine.kernel import O_PATH
 from bubblet.lab.record.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -125,7 +124,7 @@ class Control:
 @contextlib.contextmanager
 def socket_address(folder: RunFolder) -> Iterator[str]:
     """A name for the run's socket that fits the kernel's 108 bytes, however deep the folder is."""
-    descriptor = os.open(folder.path, O_PATH)
+    descriptor = os.open(folder.path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield f"/proc/self/fd/{descriptor}/observer.sock"
     finally:
