@@ -159,7 +159,8 @@ time.sleep(5)""",
 write = open(1, 'w').write
 signal.signal(signal.SIGUSR1, lambda *_: None)
 write('hi')""",
-    "exit-huge": "import sys; sys.exit(2 ** 64)",
+    # Early releases of 3.12 and 3.13 also print an OverflowError, which later ones do not.
+    "exit-huge": "import os, sys; os.dup2(os.open(os.devnull, os.O_WRONLY), 2); sys.exit(2 ** 64)",
     "no-last-error": "import sys; print(hasattr(sys, 'last_value'))",
     "compile-warning": "print(1 is 1)",
     "constant-sets": """def f():

@@ -13,6 +13,8 @@ from bubblet.model import Limits
 from bubblet.scoring.replies import language_named
 from tests.conftest import need
 
+written_for_3_11 = pytest.mark.skipif(sys.version_info >= (3, 12), reason="the data needs Python 3.11")
+
 both_modes = pytest.mark.parametrize("mode", ["auto", "inline"])
 
 
@@ -71,7 +73,7 @@ def test_reference_solutions_pass(pattern, every, runner, data):
 @pytest.mark.parametrize(
     ("name", "task", "wrong"),
     [
-        ("HumanEval", "HumanEval/32", "def find_zero(xs): return 0.0"),
+        pytest.param("HumanEval", "HumanEval/32", "def find_zero(xs): return 0.0", marks=written_for_3_11),
         ("Mbpp", 737, "def check_str(s): return True"),
     ],
 )
@@ -82,6 +84,7 @@ def test_the_faulty_tests_that_evalplus_published_are_repaired(name, task, wrong
     assert evaluate(rows, [{"task_id": task, "solution": wrong}], runner=runner).passed == 0
 
 
+@written_for_3_11
 def test_bigcodebench_reference_solutions_pass(runner, data):
     rows = read(data / "bigcodebench/subset.jsonl.gz")
     standard = [row for row in rows if set(ast.literal_eval(row["libs"])) <= sys.stdlib_module_names][::8]
