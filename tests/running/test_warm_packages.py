@@ -170,6 +170,20 @@ def test_a_program_gets_the_warm_packages_that_it_imports_and_no_other(fresh):
     assert warm_among(fresh, "import second") == {"second": False}
 
 
+@pytest.mark.parametrize("line", ["import numpy.random", "from numpy import array, random"])
+def test_a_part_that_numpy_loads_on_demand_is_kept_warm_and_draws_afresh(fresh, line):
+    source = f"{line}\nimport numpy; print(numpy.random.rand())"
+
+    def ran_with_it_warm():
+        fresh.run(source)
+        latest = [*fresh._engine.boxes[0].servers][-1]
+        return not {"numpy.random", "numpy:random"}.isdisjoint(latest.preload)
+
+    eventually(ran_with_it_warm)
+
+    assert len({float(case.stdout) for case in fresh.run(source, [""] * 5).cases}) == 5
+
+
 def test_no_package_overtakes_an_import_that_could_set_something_up_for_it(fresh):
     for name in ("first", "handler"):
         vetted(fresh, name)

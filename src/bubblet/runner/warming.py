@@ -30,12 +30,14 @@ class WarmPackages:
     def warmed(self, box: Box, toolchain: Toolchain, job: Job, names: Names) -> Job:
         """A case's job, moved to the server that has best made its leading imports, `names`."""
         base = job.template.preload
-        names = tuple(name for name in names if package_of(name) not in base)
+        common, packages = base[: len(COMMON_MODULES)], base[len(COMMON_MODULES) :]
+        # A package may load its parts on demand, as numpy does with numpy.random.
+        names = tuple(name for name in names if name not in packages and package_of(name) not in common)
         if not (names and job.template.python):
             return job
         parts = {part for path in job.files for part in path.split("/")}  # tests run in a folder further down
         own = parts | {part.partition(".")[0] for part in parts}
-        known = self.vetting.meet(toolchain, own, (*base[len(COMMON_MODULES) :], *names))
+        known = self.vetting.meet(toolchain, own, (*packages, *names))
         if not (known and all(warmth.suits(own, job.limits) for warmth in known)):
             return job
         offers = {
