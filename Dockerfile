@@ -1,5 +1,5 @@
 # bubblet with the toolchains of eight languages. docs/containers.md shows how to use it.
-# The base must be Debian 13, or have its package names, Python 3.11 or later and Rust 1.65 or later.
+# The base must be Debian 13, or have its package names and Python 3.11 or later.
 ARG BASE=debian:13-slim
 FROM ${BASE}
 

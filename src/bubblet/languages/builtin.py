@@ -14,9 +14,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 _GIB = 1 << 30
-_HEADERS = ("/usr/include", "/usr/libexec")
+_LINKER = ("/usr/libexec", "*-linux-gnu")  # conda's gcc keeps its own C library in a folder of that name
+_HEADERS = ("/usr/include", *_LINKER)
 _SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0"}  # the leak checker needs ptrace
-_JDK_FOLDERS = ("conf", "release", "/etc/java-*-openjdk", "/etc/java", "/etc/crypto-policies")
+_JDK_FOLDERS = ("conf", "jre", "release", "/etc/java-*-openjdk", "/etc/java", "/etc/crypto-policies")
 # The archive of classes is not moved to a random address, which copies most of it. Java 11 lacks that option.
 _IN_PLACE = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0"
 # The heap may outgrow the limit, so that the kernel and not the JVM is what stops it. It starts at half the
@@ -44,7 +45,7 @@ class Language:
     name: str
     extensions: tuple[str, ...]
     run: tuple[str, ...]
-    self_test: str  # reads two numbers and prints their sum
+    self_test: str  # reads two numbers and prints their sum, in any version of the language
     compile: tuple[str, ...] = ()
     source: str = ""
     locate: tuple[str, ...] = ()
@@ -110,7 +111,7 @@ BUILT_IN = (
         folders=_JDK_FOLDERS,
         reserved_bytes=8 * _GIB,
         self_test="""public class Sum { public static void main(String[] words) {
-            var in = new java.util.Scanner(System.in);
+            java.util.Scanner in = new java.util.Scanner(System.in);
             System.out.println(in.nextInt() + in.nextInt()); } }""",
     ),
     Language(
@@ -137,8 +138,8 @@ BUILT_IN = (
         compile=_words("rustc -O --edition 2021 -C strip=symbols -C codegen-units=4 -o out/main {source}"),
         run=("out/main",),
         locate=_words("rustc --print sysroot"),
-        folders=("/usr/libexec",),
-        self_test="""fn main() { let line = std::io::read_to_string(std::io::stdin()).unwrap();
+        folders=_LINKER,
+        self_test="""fn main() { let mut line = String::new(); std::io::stdin().read_line(&mut line).unwrap();
             println!("{}", line.split_whitespace().map(|n| n.parse::<i64>().unwrap()).sum::<i64>()); }""",
     ),
     Language(
@@ -196,7 +197,7 @@ BUILT_IN = (
         extensions=(".ml",),
         compile=_words("ocamlopt -w -a -inline 100 -I +str str.cmxa -o out/main {source}"),
         run=("out/main",),
-        folders=("/usr/libexec",),
+        folders=_LINKER,
         reserved_bytes=2 * _GIB,
         self_test='let () = Scanf.scanf " %d %d" (fun a b -> print_int (a + b))',
     ),
@@ -254,7 +255,8 @@ BUILT_IN = (
             ),
         ),
         run=_words(f"{_NODE} out/{{main}}.js"),
-        folders=("/usr/share/nodejs",),
+        # From version 7, tsc only starts a native program, which npm keeps inside its package or beside it.
+        folders=("/usr/share/nodejs", "../../node_modules/typescript", "../../node_modules/@typescript/*"),
         environment={"OPENSSL_CONF": "/dev/null"},
         reserved_bytes=4 * _GIB,
         self_test="""import { readFileSync } from "fs";

@@ -121,7 +121,7 @@ def installation(program: str, folders: Sequence[str], reason: str) -> dict[str,
         inside = [name for name in folders if not name.startswith("/")]
         if not any(beneath(real, path) for path in SYSTEM):
             inside += (*_INSTALLED, *(["include"] if "/usr/include" in folders else []))
-        wanted += (os.path.join(home, name) for name in inside)
+        wanted += (path for name in inside for path in sorted(glob.glob(f"{glob.escape(home)}/{name}")))
     return dict.fromkeys(wanted, reason)
 
 
