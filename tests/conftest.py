@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -65,6 +66,12 @@ def need(available, what):
     """Skip a test for want of something, except in CI, which must have everything."""
     if not available:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def java_version():
+    need(shutil.which("java"), "java")
+    said = subprocess.run(["java", "-version"], capture_output=True, text=True, check=True).stderr
+    return int(re.search(r'version "(?:1\.)?(\d+)', said)[1])
 
 
 def need_language(runner, name):

@@ -8,7 +8,7 @@ import pytest
 from bubblet.grading import grade
 from bubblet.grading.reports.feedback import to_feedback
 from bubblet.model.errors import InputError
-from tests.conftest import need
+from tests.conftest import java_version, need
 from tests.grading.samples import under, verdicts
 
 PYTHON = {
@@ -137,7 +137,7 @@ def test_junit_5_and_nothing_that_a_student_adds_earns_a_point(graded, junit):
         "Assertions.java": "package org.junit.jupiter.api; public class Assertions {}",
         "Unfinished.java": "package hw; class Unfinished { int }",
     }
-    _, results = graded(
+    problem, results = graded(
         {"hw/test/hw/CalcTest.java": JUNIT_5},
         {"square": under("src/hw", calc("return n * n;") | planted), "tampers": calc(TAMPERING)},
     )
@@ -149,6 +149,9 @@ def test_junit_5_and_nothing_that_a_student_adds_earns_a_point(graded, junit):
     ]
     assert "expected: <6> but was: <9>" in square.cases[2].case.detail
     assert len(square.notes) == 2
+    if java_version() >= 24:
+        assert any("could forge results" in warning for warning in problem.warnings)
+        return
     assert (tampers.score, tampers.max_score) == (0, 3)
     assert "System.exit(0)" in tampers.detail
 

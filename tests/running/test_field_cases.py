@@ -9,7 +9,7 @@ import pytest
 
 from bubblet import Limits, Runner
 from bubblet.languages import programs
-from tests.conftest import need
+from tests.conftest import java_version, need
 
 MIB = 1 << 20
 SUM_CPP = '#include <cstdio>\nint main() { int a, b; scanf("%d %d", &a, &b); printf("%d\\n", a + b); }'
@@ -49,6 +49,20 @@ public class Main { public static void main(String[] words) {
     report = run(runner, "java", source, ["hello", "garbage", "hoard"], memory_bytes=128 * MIB)
 
     assert [case.outcome for case in report.cases] == ["ok", "ok", "memory_limit"]
+
+
+def test_java_can_hold_most_of_its_limit_in_one_array(runner):
+    source = "class A { public static void main(String[] w) { System.out.print(new int[45000000].length); } }"
+
+    assert outputs(run(runner, "java", source, memory_bytes=256 * MIB)) == [b"45000000"]
+
+
+@pytest.mark.parametrize("source", ["%s", "class Solution { %s } class Helper {}"])
+def test_java_s_main_may_take_no_arguments(runner, source):
+    if java_version() < 25:
+        pytest.skip("needs Java 25; run make test-toolchains")
+
+    assert outputs(run(runner, "java", source % "void main() { IO.print(42); }")) == [b"42"]
 
 
 def test_javascript_meets_the_memory_limit(runner):

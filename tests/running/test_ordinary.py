@@ -14,7 +14,7 @@ TOO_LARGE = {
     "python": "[0] * 10**11",
     "c": """#include <stdlib.h>
         int main(void) { volatile char *p = malloc(1L << 40); p[5] = 1; return p[5] - 1; }""",
-    "cpp": "#include <vector>\nint main(int n, char **) { return std::vector<char>(1L << 40, n)[5]; }",
+    "cpp": "#include <vector>\nstd::vector<char> kept; int main() { kept.resize(1L << 40); }",
     "java": "class Main { public static void main(String[] w) { long[] a = new long[2_000_000_000]; } }",
     "javascript": "new Float64Array(2 ** 32).fill(1)",
     "rust": 'fn main() { let v = vec![1u8; 1 << 40]; println!("{:p}", v.as_ptr()); }',

@@ -2,6 +2,7 @@
 
 In a command, `{source}` is the program's file, `{main}` its entry point, `{memory_mib}` the memory limit,
 and `{half_mib}`, `{eighth_mib}` and `{ample_mib}` are a half, an eighth, and a gibibyte more than that.
+`{heap_mib}` is the largest heap to give this host's JVM.
 `{stack_mib}` is 256, or less where the operator limits address space.
 `{main_stack_kib}` is how much of the main stack a runtime can count on.
 In a project, a compiler's `{source}` is every source, and `{includes}` the options that find its headers.
@@ -20,10 +21,9 @@ _SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0"}  # the leak checker needs ptrac
 _JDK_FOLDERS = ("conf", "jre", "release", "/etc/java-*-openjdk", "/etc/java", "/etc/crypto-policies")
 # The archive of classes is not moved to a random address, which copies most of it. Java 11 lacks that option.
 _IN_PLACE = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0"
-# The heap may outgrow the limit, so that the kernel and not the JVM is what stops it. It starts at half the
-# limit and grows only for live data, so garbage alone never gets it there. Methods are compiled after
-# 2,000 calls and not 200, which spares a short program the compiling of the JVM's own start.
-_JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{ample_mib}}m -XX:MinHeapFreeRatio=5
+# The heap starts at half the limit, and garbage alone must never take it there: see `java.heap_mib`. Methods
+# are compiled after 2,000 calls and not 200, which spares a short program the compiling of the JVM's start.
+_JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{heap_mib}}m -XX:MinHeapFreeRatio=5
     -Xss{{stack_mib}}m -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8
     -XX:Tier3InvocationThreshold=2000 -XX:Tier3MinInvocationThreshold=1000 -XX:Tier3CompileThreshold=15000
     {_IN_PLACE} -Djava.io.tmpdir={{tmp}}"""

@@ -1,5 +1,6 @@
-"""Java ties a file's name to its public class, and does not say which class starts the program."""
+"""What Java leaves to us: the name of a source, the class that starts it, and the size of its heap."""
 
+import os
 import re
 from collections.abc import Mapping
 
@@ -9,6 +10,8 @@ _TOKEN = r"""(?sx) //[^\n]* | /\*.*?(?:\*/|\Z) | "{3}(?>[^"\\]++|\\.?|"(?!"{2}))
     | "(?>\\.|[^"\n])*+"? | '(?>\\.|[^'\n])*+'? | ([\w$]+|[{};])"""
 _MAIN_NAME, _MAIN_TYPE = b"\x01\x00\x04main", b"([Ljava/lang/String;)V"  # in a class's constant pool
 _LONGEST_NAME = 60
+_FIRST_TO_HOARD_GARBAGE = (23,)
+_OUTSIDE_HEAP_MIB = 24  # its classes and compilers. The collector's tables and the stacks get a 16th more
 
 
 def source_name(source: bytes, default: str) -> str:
@@ -26,16 +29,40 @@ def source_name(source: bytes, default: str) -> str:
 
 
 def main_class(artifacts: Mapping[str, bytes], source: str) -> str:
-    """The class with a `main`, preferring the one that the source file is named after, then `Main`."""
+    """The class with a `main`, preferring the one that the source file is named after, then `Main`.
+
+    From Java 25 a `main` need take no arguments. One that does comes first.
+    """
     stem = source.rpartition("/")[2].removesuffix(".java")
-    names = [
-        path.removeprefix("out/").removesuffix(".class").replace("/", ".")
+    classes = {
+        path.removeprefix("out/").removesuffix(".class").replace("/", "."): content
         for path, content in artifacts.items()
-        if path.endswith(".class") and _MAIN_NAME in content and _MAIN_TYPE in content
-    ]
+        if path.endswith(".class") and _MAIN_NAME in content
+    }
 
-    def rank(name: str) -> tuple[bool, bool, bool]:
+    def rank(name: str) -> tuple[bool, ...]:
         simple = name.rpartition(".")[2]
-        return simple != stem, simple != "Main", "$" in simple
+        return _MAIN_TYPE not in classes[name], simple != stem, simple != "Main", "$" in simple
 
-    return min(names, key=rank, default=stem)
+    return min(classes, key=rank, default=stem)
+
+
+def version_of(program: str) -> tuple[int, ...]:
+    """The first number of this `java`'s version, if its installation says. Some of Java 8's do not."""
+    home = os.path.dirname(os.path.dirname(os.path.realpath(program)))
+    try:
+        with open(f"{home}/release", "rb") as file:
+            return tuple(map(int, re.findall(rb'(?m)^JAVA_VERSION="(\d+)', file.read())))
+    except OSError:
+        return ()
+
+
+def heap_mib(version: tuple[int, ...], limit_mib: int) -> int:
+    """The largest heap for this JVM under a memory limit.
+
+    An older one grows its heap only for live data. So the heap may outgrow the limit, and the kernel is what
+    stops it. A newer one fills the whole heap before it collects old garbage, so the heap must fit.
+    """
+    if version < _FIRST_TO_HOARD_GARBAGE:
+        return limit_mib + 1024
+    return max(limit_mib - _OUTSIDE_HEAP_MIB - limit_mib // 16, limit_mib // 2)

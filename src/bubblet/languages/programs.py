@@ -169,6 +169,7 @@ def _command(
     mib = limits.memory_bytes // MIB
     values = {"source": sources[0], "main": program._main, "memory_mib": mib, "ample_mib": mib + 1024}
     values |= {"half_mib": mib // 2, "eighth_mib": max(mib // 8, 1)}
+    values |= {"heap_mib": java.heap_mib(toolchain.version, mib)}
     stack = affordable_stack(_THREAD_STACK_BYTES)
     values |= {"stack_mib": stack // MIB, "main_stack_kib": _main_stack_kib(stack)}
     argv = [toolchain.programs.get(words[0], words[0])]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from bubblet.engine.host.commands import ask, own_python
 from bubblet.engine.policy.jobs import Runtime
 from bubblet.engine.policy.mounts import beneath
+from bubblet.languages import java
 from bubblet.languages.builtin import Language
 from bubblet.model.errors import LanguageError
 
@@ -49,7 +50,7 @@ class Toolchain(NamedTuple):
     programs: Mapping[str, str]  # the first word of a command, and where that program is
     runtime: Runtime
     warm: bool = False
-    version: tuple[int, ...] = ()  # known only for Python
+    version: tuple[int, ...] = ()  # known only for Python and the JVM
 
 
 def find_toolchain(language: Language) -> Toolchain:
@@ -64,7 +65,9 @@ def find_toolchain(language: Language) -> Toolchain:
         paths |= installation(found, language.folders, f"the {language.name} toolchain")
     search = [os.path.dirname(program) for program in programs.values()]
     environment = {"PATH": _path(search), **language.environment}
-    return Toolchain(language, programs, Runtime(paths, environment, language.reserved_bytes))
+    runtime = Runtime(paths, environment, language.reserved_bytes)
+    version = java.version_of(programs["java"]) if "java" in programs else ()
+    return Toolchain(language, programs, runtime, version=version)
 
 
 def find_python(language: Language, python: str | None) -> Toolchain:
