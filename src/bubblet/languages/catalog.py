@@ -1,6 +1,7 @@
 """The languages of one runner, and which of them its policy can run."""
 
 import os
+from operator import attrgetter
 
 from bubblet.engine.opening import Engine, open_engine
 from bubblet.engine.policy import profiles
@@ -53,6 +54,12 @@ class Catalog:
             policy.check(toolchain.runtime)
             self._found.setdefault((policy, name), toolchain._replace(warm=toolchain.warm and policy.warm))
         return self._found[policy, name]
+
+    def can_test_itself(self, name: str) -> bool:
+        """Whether only a broken toolchain can fail its self-test. An operator's commands may need more."""
+        declared = self.declared[name if name in self.declared else name.partition(":")[0]]
+        commands = attrgetter("compile", "run", "source", "self_test")
+        return commands(declared) in map(commands, BUILT_IN)
 
     def dialects(self, policy: Policy) -> list[str]:
         """The dialects of the languages that can run here."""

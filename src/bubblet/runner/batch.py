@@ -3,19 +3,19 @@
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from bubblet.engine.policy.jobs import Job
-from bubblet.engine.supervise.watch import Watch
 from bubblet.languages import programs
 from bubblet.languages.imports import leading_imports, through_own
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Case, Input, Limits, Outcome, Report, Submission
 from bubblet.model.program import Program
 from bubblet.runner.caching import Caches
-from bubblet.runner.outcomes import case_of
 from bubblet.runner.scheduler import Step, Work
 from bubblet.runner.slots import Slot
+from bubblet.runner.steps import build, run_job
+from bubblet.runner.toolchain_checks import ToolchainChecks
 from bubblet.runner.warming import WarmPackages
 
 _NOT_RUN = Case(Outcome.SKIPPED)
@@ -37,6 +37,7 @@ class Batch:
         imports: tuple[str, ...] | None,
         caches: Caches,
         packages: WarmPackages,
+        checks: ToolchainChecks,
         memory_budget_bytes: int,
     ) -> None:
         extras = [item.files for item in submission.inputs if isinstance(item, Input) and item.files]
@@ -44,7 +45,7 @@ class Batch:
         self._submission, self._toolchain, self._limits = submission, toolchain, limits
         self._stop_when, self._modules, self._make_report = stop_when, modules, report
         self._caches, self._memory_budget_bytes = caches, memory_budget_bytes
-        self._packages, self._imports = packages, imports
+        self._packages, self._imports, self._checks = packages, imports, checks
         self._cases = [_NOT_RUN] * len(submission.inputs)
         self._lock = threading.Lock()
         self._last = len(self._cases)  # no case after this one counts
@@ -57,10 +58,9 @@ class Batch:
     def _compile(self, slot: Slot) -> list[Step]:
         if self._toolchain.language.compile and not self.program.compile:
             compiler = self._caches.compiler(self._toolchain, self._submission.source)
-            job = programs.compile_job(compiler, self.program, self._memory_budget_bytes)
-            case, _ = self._run(slot, job, b"", ("out/",), programs.LARGEST_ARTIFACT_BYTES)
-            self.program = programs.compiled(self._toolchain, self.program, case)
+            self.program = build(slot, self.work, compiler, self.program, self._memory_budget_bytes)
         if self.program.compile and self.program.compile.outcome != Outcome.OK:
+            self._checks.check(slot, self.work, self._toolchain, self.program.compile)
             self._cases = [Case(Outcome.COMPILE_ERROR)] * len(self._cases)
             return []
         return self._case_steps()
@@ -92,7 +92,10 @@ class Batch:
         if self._imports:
             job = self._packages.warmed(slot.box(), self._toolchain, job, self._imports)
             self.work.template = job.template
-        case, seconds = self._run(slot, job, stdin, self._submission.collect, self._limits.disk_bytes)
+        case, seconds = run_job(
+            slot, self.work, job, stdin, self._submission.collect, self._limits.disk_bytes
+        )
+        self._checks.check(slot, self.work, self._toolchain, case)
         stop = self._stop_when is not None and self._stop_when(index, case)
         with self._lock:
             self._cases[index] = case
@@ -100,23 +103,6 @@ class Batch:
             self._output_bytes += len(case.stdout) + len(case.stderr) + sum(map(len, case.files.values()))
             if stop:
                 self._last = min(self._last, index)
-
-    def _run(
-        self, slot: Slot, job: Job, stdin: bytes, collect: Sequence[str], most_bytes: int
-    ) -> tuple[Case, float]:
-        """The case, and the time that it would have taken on an idle host."""
-        work = self.work
-
-        def attempt(watch: Watch) -> tuple[Case, float]:
-            if work.cancelled:  # while it waited
-                return _NOT_RUN, 0
-            process = slot.box().start(job, watch, stdin)
-            watch.run(lambda: process.kill() if work.cancelled else None)
-            end = process.end()
-            files, fitted = process.collect(collect, most_bytes) if collect else ({}, True)
-            return case_of(end, job.limits, files, fitted=fitted), max(end.own_seconds, end.cpu_seconds)
-
-        return slot.run(job.limits.memory_bytes, attempt)
 
     def _report(self) -> Report:
         # A later case may have run on another slot before the stop. The report does not depend on that.

@@ -8,15 +8,14 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 
-from bubblet.engine.supervise.watch import Watch
 from bubblet.languages import programs
 from bubblet.languages.caches import Cache, cache_of
 from bubblet.languages.toolchains import Toolchain
-from bubblet.model import Case, Outcome
+from bubblet.model import Outcome
 from bubblet.model.errors import BubbletError, HostError
-from bubblet.runner.outcomes import case_of
 from bubblet.runner.scheduler import Work
 from bubblet.runner.slots import Slot
+from bubblet.runner.steps import run_job
 
 _MAKING_SECONDS = 120
 
@@ -89,15 +88,7 @@ class Caches:
         job = programs.compile_job(toolchain, program, self._memory_budget_bytes)
         room = 2 * job.limits.disk_bytes  # Go keeps three copies as it works
         job = job._replace(limits=replace(job.limits, cpu_seconds=_MAKING_SECONDS, disk_bytes=room))
-
-        def attempt(watch: Watch) -> Case:
-            process = slot.box().start(job, watch)
-            watch.run(lambda: process.kill() if work.cancelled else None)
-            end = process.end()
-            files, fitted = process.collect(["cache/"], room)
-            return case_of(end, job.limits, files, fitted=fitted)
-
-        case = slot.run(job.limits.memory_bytes, attempt)
+        case, _ = run_job(slot, work, job, b"", ["cache/"], room)
         if case.limits_hit:
             raise HostError(f"making it reached the limit {', '.join(case.limits_hit)}")
         if case.outcome != Outcome.OK or f"cache/{cache.recipe.path}" not in case.files:

@@ -23,6 +23,7 @@ from bubblet.runner.census import Census, take_census
 from bubblet.runner.policy import describe_policy, digest_of
 from bubblet.runner.scheduler import Scheduler, Work
 from bubblet.runner.slots import Budget
+from bubblet.runner.toolchain_checks import ToolchainChecks
 from bubblet.runner.warming import WarmPackages
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ class Runner:
         self._caches = Caches(in_background, self._budget.total_bytes)
         for_a_box = int(self._budget.total_bytes * _SHARE_FOR_WARMTH) // (self._slots * BOXES_IN_A_SLOT)
         self._packages = WarmPackages(in_background, for_a_box)
+        self._checks = ToolchainChecks(self._catalog, self._caches, self._budget.total_bytes)
         self._pid = os.getpid()
         self._python, self._spares, self._spares_lock = python, list["Spares"](), threading.Lock()
         self._finalizer = weakref.finalize(self, _close, self._scheduler, self._spares, self._pid)
@@ -309,6 +311,7 @@ class Runner:
             imports=imports,
             caches=self._caches,
             packages=self._packages,
+            checks=self._checks,
             memory_budget_bytes=self._budget.total_bytes,
         )
 

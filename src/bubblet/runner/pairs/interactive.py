@@ -68,6 +68,7 @@ def submit_dialogues(
     memory_bytes = program.limits.memory_bytes + judge.limits.memory_bytes
     runner._budget.check(memory_bytes)
     jobs = list(zip(_jobs(runner, program), _jobs(runner, judge), strict=True))
+    toolchain = runner._toolchain(program.program.language)
     dialogues = [Dialogue(_NOT_RUN, _NOT_RUN)] * len(jobs)
     spent_seconds: list[float] = []
     stops: list[int] = []
@@ -85,6 +86,7 @@ def submit_dialogues(
 
     def step(index: int, slot: Slot) -> None:
         slot.run(memory_bytes, functools.partial(attempt, index, slot))
+        runner._checks.check(slot, work, toolchain, dialogues[index].program)
 
     work = Work([functools.partial(step, index) for index in range(len(jobs))], lambda: dialogues)
     return runner._queue(work, "")
