@@ -13,8 +13,13 @@ LOWEST_TESTS ?= tests/service/test_client.py tests/service/test_connections.py t
 PYTHONS ?= 3.11.0 3.14
 PYTHONS_TESTS ?= tests/running/test_differential.py tests/scoring/test_testing.py tests/agents/test_scripts.py \
 	tests/release/test_python.py tests/running/test_leading_imports.py tests/grading/test_prompts.py
+# Debian 12's toolchains are older than most users'. These are conda-forge's, with TypeScript from npm.
+NEW_TOOLCHAINS ?= gcc=16 gxx=16 openjdk=25 nodejs=26 go-nocgo=1.26
+NEW_TYPESCRIPT ?= 7
+TOOLCHAINS_TESTS ?= $(addprefix tests/running/test_,caches.py field_cases.py languages.py projects.py runner.py) \
+	tests/grading/test_assignments.py
 
-.PHONY: example test test-languages test-lowest test-pythons lint bench compatibility
+.PHONY: example test test-languages test-lowest test-pythons test-toolchains lint bench compatibility
 
 example: .venv/core
 	$(BIN)/bubblet run examples/sum/sum.py examples/sum/*.in
@@ -54,6 +59,22 @@ build/python-%/ready: pyproject.toml
 	$(@D)/bin/pip install --quiet numpy
 	$(@D)/bin/python -m venv --system-site-packages $(@D)/venv
 	$(@D)/venv/bin/pip install --quiet --editable . pytest pytest-timeout pytest-xdist hypothesis
+	touch $@
+
+test-toolchains: .venv/test build/new-toolchains/ready build/java-8/ready
+	PATH="$(CURDIR)/build/java-8/bin:$$PATH" $(BIN)/pytest tests/running/test_runner.py -k 'self_test and java'
+	PATH="$(CURDIR)/build/new-toolchains/bin:$$PATH"; $(BIN)/bubblet precompile && $(BIN)/bubblet audit \
+		&& $(BIN)/pytest -n 2 --dist worksteal $(TOOLCHAINS_TESTS)
+
+build/new-toolchains/ready: Makefile
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge $(NEW_TOOLCHAINS)
+	PATH="$(CURDIR)/$(@D)/bin:$$PATH"; npm install --silent --global --prefix $(@D) typescript@$(NEW_TYPESCRIPT)
+	touch $@
+
+build/java-8/ready:
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge openjdk=8
 	touch $@
 
 lint: .venv/test .venv/lint
