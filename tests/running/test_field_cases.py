@@ -71,6 +71,12 @@ def test_javascript_meets_the_memory_limit(runner):
     assert run(runner, "javascript", source, memory_bytes=128 * MIB).cases[0].outcome == "memory_limit"
 
 
+def test_javascript_s_garbage_does_not_meet_a_small_limit(runner):
+    source = "const kept = []; for (let i = 0; i < 5e6; i++) kept[i % 10000] = {i, more: [i]}"
+
+    assert run(runner, "javascript", source, memory_bytes=64 * MIB).ok
+
+
 def test_eight_numpy_programs_multiply_at_once_in_256_mb():
     source = "import numpy as np; a = np.ones((300, 300)); print((a @ a)[0, 0])"
     with Runner(slots=8) as runner:

@@ -129,10 +129,19 @@ def test_a_language_runs_crashes_and_meets_its_limit(runner, language):
     assert trial.crash in failed(crashed).detail
 
 
-def test_typescript_still_refuses_a_wrong_type(runner):
+def test_typescript_still_refuses_a_wrong_type_and_an_unknown_name(runner):
     need(runner.languages()["typescript"] is None, "typescript")
-    report = runner.run("const n: number = 'one'", language="typescript")
-    assert (report.cases[0].outcome, b"TS2322" in report.compile.stderr) == ("compile_error", True)
+    report = runner.run("const n: number = 'one'; globals.n = n", language="typescript")
+    assert report.cases[0].outcome == "compile_error"
+    assert b"TS2322" in report.compile.stderr and b"'globals'" in report.compile.stderr
+
+
+def test_typescript_may_use_what_node_has(runner):
+    need(runner.languages()["typescript"] is None, "typescript")
+    source = """import "fs"; global.last = [1, 2].at(-1); exports.a = new Error(__dirname, {cause: null});
+        setImmediate(() => console.log(global.last, Object.hasOwn({}, __filename)))"""
+    report = runner.run(source, language="typescript")
+    assert report.cases[0].stdout == b"2 false\n", report
 
 
 @pytest.mark.parametrize(

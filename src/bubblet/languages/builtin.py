@@ -30,11 +30,13 @@ _JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{heap_mib}}m -XX:MinH
 # javac ends before much compiling of its own code could pay.
 _JAVAC_JVM = f"""-Xms128m -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:C1MaxInlineSize=10
     -XX:C1MaxInlineLevel=3 -XX:-UsePerfData {_IN_PLACE}"""
-_NODE = "node --stack-size={main_stack_kib} --max-old-space-size={memory_mib}"
+# From Node 24, the space for new objects would by itself outgrow a small limit.
+_NODE = "node --stack-size={main_stack_kib} --max-old-space-size={memory_mib} --max-semi-space-size=16"
 # Node's own types are a package that few hosts have, so the errors about not knowing them are forgiven.
 # Status 2 says that tsc found errors and wrote its output anyway.
 _TSC = """said=$(tsc "$@"); status=$?
-    said=$(printf %s "$said" | grep -vE 'error TS(2307|2503|2580|2591):')
+    said=$(printf %s "$said" | grep -vE -e 'error TS(2307|2503|2580|2591|2882):' \\
+        -e "Cannot find name '(__dirname|__filename|global|exports|setImmediate|clearImmediate)'")
     [ $status = 0 ] || [ "$status$said" = 2 ] || { echo "$said" >&2; exit 1; }"""
 
 
@@ -251,7 +253,8 @@ BUILT_IN = (
             *("sh", "-c", _TSC, "sh"),
             *_words(
                 """--target es2021 --module commonjs --moduleDetection force --strict false --skipLibCheck
-                --esModuleInterop --pretty false --rootDir . --outDir out {source}"""
+                --lib esnext,dom,dom.iterable --esModuleInterop --pretty false --rootDir . --outDir out
+                {source}"""
             ),
         ),
         run=_words(f"{_NODE} out/{{main}}.js"),
