@@ -3,12 +3,13 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 
 from bubblet import Limits, Runner
 from bubblet.engine.policy.profiles import PROFILES
+from bubblet.languages.builtin import BUILT_IN
+from bubblet.languages.toolchains import find_python
 
 START_UP = """
 import ctypes, os, sys
@@ -37,8 +38,9 @@ SHOW = "import json, start_up; print(json.dumps(start_up.POWER))"
 
 
 @pytest.mark.parametrize("profile", PROFILES)
-def test_a_pth_file_has_no_power_over_the_host(profile, canary, tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+def test_a_pth_file_has_no_power_over_the_host(profile, canary, tmp_path, pytestconfig):
+    python = pytestconfig.getoption("python")
+    subprocess.run([python, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     (packages,) = (tmp_path / "venv").glob("lib/*/site-packages")
     packages.chmod(0o777)
     namespace = os.stat("/proc/self/ns/user").st_ino
@@ -52,6 +54,21 @@ def test_a_pth_file_has_no_power_over_the_host(profile, canary, tmp_path):
 
     assert json.loads(control) == {"capabilities": os.geteuid() == 0, "read": True, "write": True}
     assert (json.loads(case.stdout), written) == (dict.fromkeys(json.loads(control), False), False)
+
+
+@pytest.mark.parametrize("options", [None, [], ["--system-site-packages"], ["--copies"]], ids=str)
+def test_an_interpreter_s_packages_are_found_without_starting_them(options, tmp_path, pytestconfig):
+    python = pytestconfig.getoption("python")
+    if options is not None:
+        subprocess.run([python, "-m", "venv", "--without-pip", *options, tmp_path], check=True)
+        python = f"{tmp_path}/bin/python"
+    source = "import site, sys; print(sys.prefix, *site.getsitepackages(), sep='\\n')"
+    prefix, *sites = subprocess.check_output([python, "-E", "-c", source], text=True).splitlines()
+
+    paths = find_python(BUILT_IN[0], python).runtime.paths
+
+    assert {path for path in paths if path.endswith("-packages") and "/.local/" not in path} == set(sites)
+    assert f"{prefix}/pyvenv.cfg" in paths
 
 
 @pytest.mark.parametrize("unwaited", ["signal.signal(signal.SIGCHLD, signal.SIG_IGN)", "orphan = True"])

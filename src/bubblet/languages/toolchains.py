@@ -29,10 +29,17 @@ _DEBIAN_MATPLOTLIB = ("/usr/share/matplotlib", "/etc/matplotlibrc", "/usr/share/
 _INSTALLED = ("bin", "lib", "lib64", "libexec")
 _SYSTEM_PATH = ("/usr/bin", "/bin")
 
-# It is asked unconfined, so none of its `.pth` files and packages may run.
+# It is asked unconfined, so none of its `.pth` files and packages may run. Only `site.main` would run them,
+# in ways that change between versions. So that is never called, and this finds a venv in its place.
 _QUIET_START = """import sys; del sys.path[0]; import os, site
-site.addsitedir = site.execsitecustomize = site.execusercustomize = lambda folder=None, known=None: known
-site.main()
+folder, shares = os.path.dirname(os.path.abspath(sys.executable)), True
+settings = [place + "/pyvenv.cfg" for place in (folder, os.path.dirname(folder))]
+for path in list(filter(os.path.isfile, settings))[:1]:
+    sys.prefix = sys.exec_prefix = os.path.dirname(folder)
+    values = dict(b"".join(line.lower().split()).partition(b"=")[::2] for line in open(path, "rb"))
+    shares = values.get(b"include-system-site-packages", b"true") == b"true"
+site.PREFIXES = [sys.prefix] + [sys.base_prefix, sys.base_exec_prefix] * shares
+site.ENABLE_USER_SITE = shares and site.check_enableusersite()
 """
 # Evaluated by the interpreter in question, which may be any Python 3.
 _PYTHON_FACTS = """{
