@@ -40,6 +40,7 @@ os.path.exists('plain.ini')""",
     "frozen": "import gc; os.register_at_fork(after_in_child=int); gc.freeze()",
     "shared": "import mmap; memory = mmap.mmap(-1, 16)",
     "noisy": "print('hello')",
+    "complaining": "os.write(2, b'hello')",
     "holding_main": "import __main__",
     "holding_globals": "import sys; names = vars(sys.modules['__main__'])",
 }
@@ -71,6 +72,7 @@ def python(tmp_path_factory):
             packages / name,
             ignore=shutil.ignore_patterns("tests"),
         )
+    (packages / "editable.pth").write_text("/not/shown\nimport not_shown")  # each start complains of it
     (packages / "sympy").mkdir()
     for name, source in (PACKAGES | PARTS | OTHERS).items():
         (packages / f"{name}.py").write_text(SLOW + source)

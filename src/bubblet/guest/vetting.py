@@ -110,6 +110,7 @@ def _noting(draw: Callable[..., object], drawers: list[str]) -> Callable[..., ob
 
 
 def main(common: str, *names: str) -> None:
+    os.write(2, b"\0")  # what came before is the interpreter's, such as a complaint about a `.pth` file
     for module in common.split():
         __import__(module)
     drawers: list[str] = []

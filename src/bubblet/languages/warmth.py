@@ -54,7 +54,8 @@ def warmth_of(names: tuple[str, ...], end: End) -> Warmth | None:
     """What that job found, unless a program could notice the imports. They must print nothing."""
     import json
 
-    if end.code or end.limits_hit or end.stderr or end.stdout.count(b"\n") != 1 or end.stdout[:1] != b"{":
+    printed = end.stderr.partition(b"\0")[2]
+    if end.code or end.limits_hit or printed or end.stdout.count(b"\n") != 1 or end.stdout[:1] != b"{":
         return None
     if not (facts := json.loads(end.stdout))["unnoticeable"]:
         return None
