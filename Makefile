@@ -10,9 +10,10 @@ LOWEST_TESTS ?= tests/service/test_client.py tests/service/test_connections.py t
 	tests/lab/analysis/test_command.py tests/lab/models/test_models.py
 # Two of conda-forge's. Each runs bubblet, with the other as the programs' interpreter.
 # The first is the oldest that we allow, and was built against old kernel headers.
-PYTHONS ?= 3.11.0 3.14
+PYTHONS ?= 3.11.0 3.15
 PYTHONS_TESTS ?= tests/running/test_differential.py tests/scoring/test_testing.py tests/agents/test_scripts.py \
-	tests/release/test_python.py tests/running/test_leading_imports.py tests/grading/test_prompts.py
+	tests/release/test_python.py tests/running/test_leading_imports.py tests/grading/test_prompts.py \
+	tests/confinement/test_server_power.py
 # Debian 12's toolchains are older than most users'. These are conda-forge's, with TypeScript from npm.
 NEW_TOOLCHAINS ?= gcc=16 gxx=16 openjdk=25 nodejs=26 go-nocgo=1.26
 NEW_TYPESCRIPT ?= 7

@@ -150,7 +150,8 @@ def _new_main(path: str) -> ref[object]:
         sys.modules["__mp_main__"] = main
     loader = SourceFileLoader("__main__", path)
     annotations = {"__annotations__": dict[str, object]()} if sys.version_info < (3, 14) else {}
-    vars(main).update(__loader__=loader, **annotations, __builtins__=builtins, __file__=path, __cached__=None)
+    cached = {"__cached__": None} if sys.version_info < (3, 15) else {}
+    vars(main).update(__loader__=loader, **annotations, __builtins__=builtins, __file__=path, **cached)
     return ref(loader)
 
 

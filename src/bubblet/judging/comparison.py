@@ -1,11 +1,11 @@
 """Comparing output with an expected answer. It happens in the caller, out of any program's reach."""
 
-import os.path
+import operator
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import islice, takewhile, zip_longest
 from typing import NamedTuple
 
 from bubblet.judging.crashes import error_line
@@ -139,7 +139,8 @@ def _compare_lines(expected: bytes, actual: bytes, *, exactly: bool) -> Differen
 
 
 def _shared_bytes(expected: bytes | None, actual: bytes | None) -> int:
-    return len(os.path.commonprefix([expected or b"", actual or b""]))  # noqa: RUF071 (these are not paths)
+    same = map(operator.eq, expected or b"", actual or b"")
+    return sum(takewhile(bool, same))
 
 
 def _describe(line: int, expected: bytes | None, actual: bytes | None) -> str:

@@ -12,6 +12,7 @@ from bubblet.model import Limits
 _PAGE_BYTES = resource.getpagesize()
 _FEWEST_INODES = 256
 _THREADS, _USUAL_STACK_BYTES = 64, 8 << 20
+_UNLIMITED = -1  # as `kernel.RLIMIT` packs it. From Python 3.15, `resource` has another number for that
 
 
 def rlimits(
@@ -32,11 +33,11 @@ def rlimits(
     stack = affordable_stack(min(limits.memory_bytes, LARGEST_STACK_BYTES))
     if profile.metering is not profiles.CGROUP:
         wanted[resource.RLIMIT_AS] = 2 * limits.memory_bytes + reserved_bytes
-        stack = resource.RLIM_INFINITY
+        stack = _UNLIMITED
     if profile.counting is profiles.RLIMIT_NPROC:
         wanted[resource.RLIMIT_NPROC] = limits.processes + our_processes
     chosen = [(which, _within(which, value), _within(which, value)) for which, value in wanted.items()]
-    stack_hard = _within(resource.RLIMIT_STACK, resource.RLIM_INFINITY)  # contest programs raise their own
+    stack_hard = _within(resource.RLIMIT_STACK, _UNLIMITED)  # contest programs raise their own
     return [*chosen, (resource.RLIMIT_STACK, _within(resource.RLIMIT_STACK, stack), stack_hard)]
 
 
@@ -75,4 +76,4 @@ def _within(which: int, value: int) -> int:
     hard = resource.getrlimit(which)[1]
     if hard == resource.RLIM_INFINITY:
         return value
-    return hard if value == resource.RLIM_INFINITY else min(value, hard)
+    return hard if value == _UNLIMITED else min(value, hard)
