@@ -28,6 +28,7 @@ _FONT_SETTINGS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "fonts
 _DEBIAN_MATPLOTLIB = ("/usr/share/matplotlib", "/etc/matplotlibrc", "/usr/share/fonts")
 _INSTALLED = ("bin", "lib", "lib64", "libexec")
 _SYSTEM_PATH = ("/usr/bin", "/bin")
+_FREE_THREADED_BYTES = 4 << 30  # such a Python reserves 1 GiB as it starts, and more for its threads
 
 # It is asked unconfined, so none of its `.pth` files and packages may run. Only `site.main` would run them,
 # in ways that change between versions. So that is never called, and this finds a venv in its place.
@@ -45,7 +46,7 @@ site.ENABLE_USER_SITE = shares and site.check_enableusersite()
 _PYTHON_FACTS = """{
     "executable": sys.executable, "version": list(sys.version_info[:2]), "kind": sys.implementation.name,
     "prefix": sys.prefix, "base": sys.base_prefix, "stdlib": os.path.dirname(os.__file__),
-    "sites": site.getsitepackages(),
+    "sites": site.getsitepackages(), "abi": sys.abiflags,
     "user": site.ENABLE_USER_SITE and [site.getuserbase(), site.getusersitepackages()],
 }"""
 
@@ -114,7 +115,8 @@ def find_python(language: Language, python: str | None) -> Toolchain:
     if libraries in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
         environment["LD_LIBRARY_PATH"] = libraries  # some builds cannot find their own libpython
     warm = facts["kind"] == "cpython" and facts["version"] >= [3, 11] and len(language.run) == 2
-    runtime = Runtime(paths, environment, language.reserved_bytes)
+    reserved_bytes = language.reserved_bytes + _FREE_THREADED_BYTES * ("t" in facts["abi"])
+    runtime = Runtime(paths, environment, reserved_bytes)
     return Toolchain(language, {language.run[0]: executable}, runtime, warm, tuple(facts["version"]))
 
 

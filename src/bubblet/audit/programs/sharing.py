@@ -120,9 +120,8 @@ def search_own_memory(name: str, own: str) -> None:
     seen: set[int] = set()
     starts = [libc.malloc(1), libc.malloc(100_000), id(own), *map(id, sys.modules.values())]
     pages = [address - address % size for address in starts]
-    while pages and len(seen) < 16_384:
-        page = pages.pop()
-        if page not in seen and readable(page):
+    for page in pages:  # outwards from all at once, since an allocator's region may be huge and mostly unused
+        if len(seen) < 16_384 and page not in seen and readable(page):
             seen.add(page)
             pages += (page - size, page + size)
     found: set[bytes] = set()
