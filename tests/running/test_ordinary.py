@@ -57,6 +57,35 @@ def test_a_program_that_catches_a_refused_allocation_is_judged_by_what_it_does_n
     assert runner.run(source).cases[0].outcome == outcome
 
 
+MANY_THREADS = {
+    "python": """import threading
+all_started = threading.Barrier(61)
+for _ in range(60):
+    threading.Thread(target=lambda: (bytes(5000), all_started.wait()), daemon=True).start()
+all_started.wait()
+print(len(b"x" * (60 << 20)) >> 20)""",
+    "cpp": """#include <latch>
+        #include <cstdio>
+        #include <thread>
+        #include <vector>
+        std::latch all_started(61); std::vector<char> kept[61];
+        int main() { std::jthread threads[60];
+            for (int i = 0; i < 60; i++)
+                threads[i] = std::jthread([i] { kept[i].resize(5000); all_started.arrive_and_wait(); });
+            all_started.arrive_and_wait(); kept[60].resize(60 << 20); puts("60"); }""",
+}
+
+
+@pytest.mark.parametrize("profile", ["full", "namespaces", "landlock"])
+@pytest.mark.parametrize(("language", "cold"), [("python", False), ("python", True), ("cpp", False)])
+def test_a_program_has_room_for_all_its_threads_and_its_memory(profile, language, cold):
+    with Runner(slots=1, profile=profile) as runner:
+        need(runner.languages()[language] is None, language)
+        limits = Limits(memory_bytes=128 * MIB)
+        (case,) = runner.run(MANY_THREADS[language], language=language, limits=limits, cold=cold).cases
+    assert (case.outcome, case.stdout, case.stderr) == ("ok", b"60\n", b"")
+
+
 def test_a_crash_with_no_large_allocation_stays_a_crash(runner):
     assert runner.run("import ctypes; ctypes.string_at(0)").cases[0].outcome == "runtime_error"
 

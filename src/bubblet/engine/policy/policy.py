@@ -102,6 +102,8 @@ class Policy:
         own = {"HOME": place.own_folder, "LANG": "C.UTF-8", "USER": "bubblet"}
         if self.profile.scratch is profiles.METERED_FOLDER:
             own["TMPDIR"] = f"{place.scratch}/tmp"
+        if self.profile.metering is not profiles.CGROUP:  # or libc takes 64 MiB of RLIMIT_AS for a thread
+            own["MALLOC_ARENA_MAX"] = "3"
         return own | dict(runtime.environment)
 
     def filters(self, *, loopback: bool = False) -> dict[str, tuple[Group, ...]]:
