@@ -2,12 +2,16 @@
 
 import errno
 import os
+import shutil
 
 import pytest
 
-from bubblet import InputError
+from bubblet import InputError, Sandbox
 from tests.agents.conftest import MIB, open_sandbox, sleeper, value
 from tests.confinement.conftest import eventually, named, new_name
+from tests.conftest import need
+
+MIME_TYPE = "python3 -c 'import mimetypes; mimetypes.init(); print(1)'"
 
 
 def test_a_command_gets_its_input_folder_and_variables(box):
@@ -19,6 +23,24 @@ def test_a_command_gets_its_input_folder_and_variables(box):
     assert (case.outcome, case.exit_code) == ("runtime_error", 3)
     assert (case.stdout, case.stderr) == (b"\xff\r\nhere\n", "é b\n".encode())
     assert box.exec('echo "$A$PWD"').stdout == f"{box.workspace}\n".encode()
+
+
+@pytest.mark.parametrize(
+    "line", ["node -p 1", "git init -q --template= repo && cd repo && git status -s && echo 1", MIME_TYPE]
+)
+def test_a_command_does_without_the_host_s_settings(box, line):
+    need(shutil.which(line.split()[0], path="/usr/bin"), line.split()[0])
+
+    case = box.exec(line)
+
+    assert (case.stdout, case.stderr) == (b"1\n", b"")
+
+
+def test_a_tool_gets_what_its_language_needs(profile):
+    need(os.path.exists("/usr/bin/javac"), "the system's JDK")
+    with Sandbox(profile=profile, tools=["java"]) as box:
+        box.write_file("A.java", "class A { public static void main(String[] w) { System.out.print(1); } }")
+        assert box.exec("java A.java").stdout == b"1"
 
 
 def test_large_input_flows_while_output_does_and_need_not_be_read(any_box):

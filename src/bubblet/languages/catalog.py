@@ -1,6 +1,7 @@
 """The languages of one runner, and which of them its policy can run."""
 
 import os
+from dataclasses import replace
 from operator import attrgetter
 
 from bubblet.engine.opening import Engine, open_engine
@@ -12,6 +13,9 @@ from bubblet.languages.programs import case_job, prepare
 from bubblet.languages.toolchains import Toolchain, find_python, find_toolchain
 from bubblet.model import Limits
 from bubblet.model.errors import LanguageError
+
+# With no root of its own, a case finds the host's settings unreadable, not missing. That stops git and Node.
+_NO_HOST_SETTINGS = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "OPENSSL_CONF": "/dev/null"}
 
 
 class Catalog:
@@ -25,6 +29,11 @@ class Catalog:
             self.declared = read_languages(file, self.declared)
         self.python = find_python(self.declared["python"], None if python is None else os.fspath(python))
         self._found: dict[tuple[Policy, str], Toolchain] = {}
+
+    def reserve(self, reserved_bytes: int) -> None:
+        """Before any engine is open, let Python start programs that reserve so much address space."""
+        most = max(reserved_bytes, self.python.runtime.reserved_bytes)
+        self.python = self.python._replace(runtime=replace(self.python.runtime, reserved_bytes=most))
 
     def open_engine(self, profile: str | None, enclosure: Enclosure | None = None) -> Engine:
         """An engine that has been seen to run our Python."""
@@ -52,7 +61,7 @@ class Catalog:
                 _check_scratch_executes(name)
             toolchain = self.python if name == "python" else find_toolchain(language)
             policy.check(toolchain.runtime)
-            self._found.setdefault((policy, name), toolchain._replace(warm=toolchain.warm and policy.warm))
+            self._found.setdefault((policy, name), _fitted(toolchain, policy))
         return self._found[policy, name]
 
     def can_test_itself(self, name: str) -> bool:
@@ -84,6 +93,13 @@ class Catalog:
             except LanguageError as error:
                 found[name] = str(error)
         return found
+
+
+def _fitted(toolchain: Toolchain, policy: Policy) -> Toolchain:
+    runtime = toolchain.runtime
+    if not policy.own_root:
+        runtime = replace(runtime, environment={**_NO_HOST_SETTINGS, **runtime.environment})
+    return toolchain._replace(runtime=runtime, warm=toolchain.warm and policy.warm)
 
 
 def _check_scratch_executes(language: str) -> None:

@@ -23,6 +23,7 @@ SYSTEM = {
     "/etc/ld.so.cache": "the loader's index of library names",
     "/usr/share/zoneinfo": "time zones",
     **dict.fromkeys(("/etc/services", "/etc/protocols"), "the standard names of ports and protocols"),
+    "/etc/mime.types": "the standard types of files",
 }
 _FONT_SETTINGS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "fonts.conf")
 _DEBIAN_MATPLOTLIB = ("/usr/share/matplotlib", "/etc/matplotlibrc", "/usr/share/fonts")

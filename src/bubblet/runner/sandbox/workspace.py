@@ -1,10 +1,8 @@
 """A Sandbox's engine, and the boxes that share its workspace."""
 
-import glob
 import os
-import shutil
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
@@ -13,12 +11,11 @@ from bubblet.engine.policy.jobs import Enclosure, Job
 from bubblet.engine.policy.policy import Policy
 from bubblet.engine.supervise.box import Box
 from bubblet.languages.catalog import Catalog
-from bubblet.languages.toolchains import installation
+from bubblet.languages.tools import find_tools
 from bubblet.model import MIB, Limits
 from bubblet.model.errors import SandboxError
 from bubblet.runner.sandbox.janitor import tidy_if_killed
 
-_TOOL_FOLDERS = ("/usr/include", "/usr/libexec")
 _MOST_KEPT_BYTES = MIB  # of planted files, which an idle workspace holds outside any budget
 
 
@@ -39,7 +36,8 @@ class Workspace:
 
     def __init__(self, wanted: Wanted) -> None:
         self.wanted, self.catalog = wanted, Catalog(wanted.python)
-        self.tools, paths = find_tools(wanted.tools, self.catalog.python.runtime.paths)
+        self.tools, paths, reserved_bytes = find_tools(wanted.tools, self.catalog.python.runtime.paths)
+        self.catalog.reserve(reserved_bytes)
         self.enclosure = Enclosure(paths, wanted.planted, wanted.disk_bytes)
         self.engine = open_engine(
             self._job, profile=wanted.profile, enclosure=self.enclosure, cpus=wanted.cpus
@@ -133,19 +131,3 @@ class Workspaces:
         with ExitStack() as closing:
             for workspace in idle:
                 closing.callback(workspace.close)
-
-
-def find_tools(names: Sequence[str], sites: Iterable[str]) -> tuple[tuple[str, ...], Mapping[str, str]]:
-    """The tools that this host has, and the paths that they need."""
-    found, paths = list[str](), dict[str, str]()
-    for name in names:
-        if "/" in name:
-            continue  # a name, never a path: a scenario must not choose what of the host is shown
-        if program := shutil.which(name, path="/usr/bin:/bin"):
-            folders = (*_TOOL_FOLDERS, f"/usr/share/{glob.escape(name)}*")
-            paths |= installation(program, folders, f"the tool {name}")
-        if program or any(
-            os.path.exists(f"{site}/{name}{end}") for site in sites for end in ("/__init__.py", ".py")
-        ):
-            found.append(name)
-    return tuple(found), paths
