@@ -92,6 +92,7 @@ def sources(data):
             files = {f"p/a{extension}": data, f"p/b_test{extension}": data}
             assert find_project(files, _language_of).arguments()["source"]
     assert "/" not in java.source_name(data, "Main.java")
+    assert java.main_class({"out/A.class": data}, "Main.java") in ("A", "Main")
     leading_imports(data)
 
 

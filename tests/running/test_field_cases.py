@@ -57,12 +57,22 @@ def test_java_can_hold_most_of_its_limit_in_one_array(runner):
     assert outputs(run(runner, "java", source, memory_bytes=256 * MIB)) == [b"45000000"]
 
 
-@pytest.mark.parametrize("source", ["%s", "class Solution { %s } class Helper {}"])
+@pytest.mark.parametrize("source", ["%s", "class Solution { %s } class Grid { int main; }"])
 def test_java_s_main_may_take_no_arguments(runner, source):
     if java_version() < 25:
         pytest.skip("needs Java 25; run make test-toolchains")
 
     assert outputs(run(runner, "java", source % "void main() { IO.print(42); }")) == [b"42"]
+
+
+def test_java_starts_the_class_that_has_the_main_method(runner):
+    source = """public class Main { static final long BIG = 1L << 40; double half = .5;
+            static Runnable say(String... words) { Start.main(words); return () -> {}; } }
+        class Start implements Cloneable { static final long BIG = 1L << 40; double half = .5;
+            public static void main(String[] words) { Runnable r = () -> System.out.print("a" + words.length);
+                r.run(); } }"""
+
+    assert outputs(run(runner, "java", source)) == [b"a0"]
 
 
 def test_javascript_meets_the_memory_limit(runner):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from bubblet import Case, InputError, Limits, Outcome
 from bubblet.languages.builtin import BUILT_IN
 from bubblet.languages.declarations import read_languages
-from bubblet.languages.java import source_name
+from bubblet.languages.java import main_class, source_name
 from bubblet.model.files import relative_path
 from bubblet.model.text import parse_size, printable
 from tests.conftest import ROOT
@@ -111,3 +111,16 @@ def test_a_bad_languages_file_names_the_cause(tmp_path, text, message):
 
     with pytest.raises(InputError, match=message):
         read_languages(tmp_path / "bad.toml", KNOWN)
+
+
+# A class with the constants "main", a long and "()V", with no fields, and with one method.
+CLASS = bytes.fromhex(
+    "cafebabe00000045 0005 0100046d61696e 050000000000000001 010003282956"
+    " 000000000000 0000 0000 0001 000000010004 0001 000100000002ffff"
+)
+
+
+@given(st.integers(0, len(CLASS)), st.binary(max_size=8), st.integers(0, 8))
+def test_a_damaged_class_file_is_at_worst_passed_over(place, noise, cut):
+    damaged = CLASS[:place] + noise + CLASS[place + cut :]
+    assert main_class({"out/Z.class": CLASS, "out/A$1.class": damaged}, "Main.java") == "Z"

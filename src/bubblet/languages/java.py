@@ -1,14 +1,17 @@
 """What Java leaves to us: the name of a source, the class that starts it, and the size of its heap."""
 
+import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 # Comments and literals, which may hold anything, then the tokens that matter. Each branch runs to its end
 # or the file's, so that the scan never goes back.
 _TOKEN = r"""(?sx) //[^\n]* | /\*.*?(?:\*/|\Z) | "{3}(?>[^"\\]++|\\.?|"(?!"{2}))*+(?:"{3})?
     | "(?>\\.|[^"\n])*+"? | '(?>\\.|[^'\n])*+'? | ([\w$]+|[{};])"""
-_MAIN_NAME, _MAIN_TYPE = b"\x01\x00\x04main", b"([Ljava/lang/String;)V"  # in a class's constant pool
+_USUAL_MAIN, _BARE_MAIN = (b"main", b"([Ljava/lang/String;)V"), (b"main", b"()V")
+# In a class file: the kinds of constant that are text or take two places, and those of other than 4 bytes.
+_TEXT, _WIDE, _SIZES = 1, (5, 6), {5: 8, 6: 8, 7: 2, 8: 2, 15: 3, 16: 2, 19: 2, 20: 2}
 _LONGEST_NAME = 60
 _FIRST_TO_HOARD_GARBAGE = (23,)
 _OUTSIDE_HEAP_MIB = 24  # its classes and compilers. The collector's tables and the stacks get a 16th more
@@ -34,17 +37,56 @@ def main_class(artifacts: Mapping[str, bytes], source: str) -> str:
     From Java 25 a `main` need take no arguments. One that does comes first.
     """
     stem = source.rpartition("/")[2].removesuffix(".java")
-    classes = {
-        path.removeprefix("out/").removesuffix(".class").replace("/", "."): content
+    mains = {
+        path.removeprefix("out/").removesuffix(".class").replace("/", "."): found
         for path, content in artifacts.items()
-        if path.endswith(".class") and _MAIN_NAME in content
+        if path.endswith(".class") and b"main" in content
+        if (found := _mains(content))
     }
 
     def rank(name: str) -> tuple[bool, ...]:
         simple = name.rpartition(".")[2]
-        return _MAIN_TYPE not in classes[name], simple != stem, simple != "Main", "$" in simple
+        return _USUAL_MAIN not in mains[name], simple != stem, simple != "Main", "$" in simple
 
-    return min(classes, key=rank, default=stem)
+    return min(mains, key=rank, default=stem)
+
+
+def _mains(content: bytes) -> set[tuple[bytes, bytes]]:
+    try:
+        return _methods(content) & {_USUAL_MAIN, _BARE_MAIN}
+    except EOFError:  # no class, but one of the submission's own files
+        return set()
+
+
+def _methods(content: bytes) -> set[tuple[bytes, bytes]]:
+    """The name and type of each method in a class file."""
+    file = io.BytesIO(content[8:])
+
+    def number(size: int = 2) -> int:
+        if len(digits := file.read(size)) < size:
+            raise EOFError
+        return int.from_bytes(digits)
+
+    def members() -> Iterator[tuple[bytes, bytes]]:
+        for _ in range(number()):
+            _, name, kind = number(), number(), number()
+            for _ in range(number()):  # its attributes
+                number()
+                file.seek(number(4), os.SEEK_CUR)
+            yield texts.get(name, b""), texts.get(kind, b"")
+
+    texts, places = {}, iter(range(1, number()))
+    for place in places:
+        if (tag := number(1)) == _TEXT:
+            texts[place] = file.read(number())
+        else:
+            file.seek(_SIZES.get(tag, 4), os.SEEK_CUR)
+        if tag in _WIDE:
+            next(places, None)
+    file.seek(6, os.SEEK_CUR)  # its flags, name and parent
+    file.seek(2 * number(), os.SEEK_CUR)  # its interfaces
+    _fields, methods = set(members()), set(members())
+    return methods
 
 
 def version_of(program: str) -> tuple[int, ...]:
