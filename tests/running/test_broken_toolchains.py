@@ -9,6 +9,7 @@ import pytest
 
 from bubblet import Limits, Runner, reward
 from bubblet.grading import grade
+from bubblet.model import MIB
 from bubblet.model.errors import LanguageError
 from bubblet.runner.toolchain_checks import ToolchainChecks
 from tests.conftest import need
@@ -76,6 +77,15 @@ def test_a_sound_toolchain_is_tested_once_and_not_under_the_submission_s_limits(
         assert not tests
         report = runner.run("echo 12345", ["", ""], language="bash", limits=Limits(output_bytes=1))
     assert ([case.outcome for case in report.cases], tests) == (["output_limit"] * 2, [1])
+
+
+def test_a_self_test_that_has_no_room_blames_nothing():
+    small = Limits(memory_bytes=32 * MIB, disk_bytes=MIB)
+    with Runner(slots=1, memory_budget_bytes=512 * MIB) as runner, runner.sandbox(limits=small):
+        assert runner.run("exit 1", language="bash", limits=small).cases[0].outcome == "runtime_error"
+    with Runner(slots=1, memory_budget_bytes=32 * MIB) as runner:
+        need(runner.languages()["cpp"] is None, "cpp")
+        assert runner.run("int main() { return 1; }", language="cpp").cases[0].outcome == "runtime_error"
 
 
 def test_an_operator_s_own_command_need_not_suit_our_self_test(tmp_path):

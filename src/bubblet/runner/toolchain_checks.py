@@ -1,10 +1,10 @@
 """Telling a program that fails from a toolchain under which every program would."""
 
 from bubblet.languages.catalog import Catalog
-from bubblet.languages.programs import case_job, prepare
+from bubblet.languages.programs import COMPILE_LIMITS, case_job, prepare
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Case, Limits, Outcome
-from bubblet.model.errors import LanguageError
+from bubblet.model.errors import CapacityError, LanguageError
 from bubblet.model.text import printable
 from bubblet.runner.caching import Caches
 from bubblet.runner.scheduler import Work
@@ -27,10 +27,14 @@ class ToolchainChecks:
         if name in self._trusted or case.outcome == Outcome.SKIPPED:
             return
         if case.outcome != Outcome.OK and self._catalog.can_test_itself(name):
-            case = self._self_test(slot, work, toolchain)
+            try:
+                case = self._self_test(slot, work, toolchain)
+            except CapacityError:  # the test may need more room than the submission did
+                return
             if case.outcome == Outcome.SKIPPED:
                 return
-            if case.outcome != Outcome.OK:
+            cramped = case.limits_hit and self._memory_budget_bytes < COMPILE_LIMITS.memory_bytes
+            if not (case.outcome == Outcome.OK or cramped):
                 programs = " or ".join(toolchain.programs.values())
                 raise LanguageError(
                     f"{name} fails its self-test, so it gives no verdicts. In place of {programs}, put "
