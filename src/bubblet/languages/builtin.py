@@ -259,7 +259,11 @@ BUILT_IN = (
         ),
         run=_words(f"{_NODE} out/{{main}}.js"),
         # From version 7, tsc only starts a native program, which npm keeps inside its package or beside it.
-        folders=("/usr/share/nodejs", "../../node_modules/typescript", "../../node_modules/@typescript/*"),
+        folders=(
+            "/usr/share/nodejs",
+            "../../node_modules/typescript",
+            "../../node_modules/@typescript/typescript-linux-*",
+        ),
         environment={"OPENSSL_CONF": "/dev/null"},
         reserved_bytes=4 * _GIB,
         self_test="""import { readFileSync } from "fs";

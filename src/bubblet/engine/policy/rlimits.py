@@ -32,7 +32,7 @@ def rlimits(
     # unlimited, which is the better choice where address space is what is limited.
     stack = affordable_stack(min(limits.memory_bytes, LARGEST_STACK_BYTES))
     if profile.metering is not profiles.CGROUP:
-        threads = 0 if profile.counting is profiles.ONE_THREAD else limits.processes
+        threads = 0 if profile.counting is profiles.ONE_THREAD else min(limits.processes, _THREADS)
         wanted[resource.RLIMIT_AS] = 2 * limits.memory_bytes + reserved_bytes + threads * _USUAL_STACK_BYTES
         stack = _UNLIMITED
     if profile.counting is profiles.RLIMIT_NPROC:
