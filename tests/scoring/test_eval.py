@@ -33,6 +33,17 @@ def scored(runner, problem, *solutions, **options):
     return [row["verdict"] for row in rows]
 
 
+def test_a_data_frame_s_rows_are_scored_and_resumed(runner, tmp_path):
+    pandas = pytest.importorskip("pandas")
+    pandas.DataFrame([MBPP]).to_parquet(tmp_path / "problems")
+    samples = [{"task_id": 2, "solution": MBPP["code"]}]
+    reads = [pandas.read_parquet(tmp_path / "problems").to_dict("records") for _ in range(2)]
+
+    first, second = (evaluate(rows, samples, runner=runner, out=tmp_path / "out") for rows in reads)
+
+    assert (first.verdicts, second.resumed) == ({"accepted": 1}, 1)
+
+
 def test_the_example_model_is_scored(cli, tmp_path):
     done = cli("eval", PROBLEMS, SAMPLES, "-k", "1, 2,5", "--out", tmp_path / "out.jsonl", "--json")
 

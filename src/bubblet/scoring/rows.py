@@ -127,7 +127,13 @@ def read_rows(source: RowSource, what: str) -> Iterator[Row]:
     for place, value in values:
         if not isinstance(value, Mapping):
             raise InputError(f"{place}: a row must be a JSON object, not {type(value).__name__}")
-        yield Row(place, value)
+        yield Row(place, plain(value) if _has_array_of_objects(value) else value)
+
+
+def _has_array_of_objects(row: Mapping[str, Any]) -> bool:
+    """As a data frame holds lists of text. Other rows must not change: stored results have their digest."""
+    inner = (item for value in row.values() if isinstance(value, dict) for item in value.values())
+    return any(getattr(value, "dtype", None) == "object" for value in (*row.values(), *inner))
 
 
 def _read_file(path: str) -> Iterator[tuple[str, Any]]:
