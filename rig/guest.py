@@ -31,6 +31,7 @@ _PYTEST = (
 _AUDIT = "python -m bubblet audit --profile=full --slots=2"
 _HELD_BY_CGROUPS = "--only=spawn-processes --only=spin-cpu --only=exhaust-memory --only=outlive-run"
 _CGROUP_TESTS = "rig/test_cgroups.py"
+_ONE_CONFINEMENT_TEST = "tests/confinement/test_ten_items.py::test_a_case_has_no_privilege"
 # The rest of the confinement tests are about signals to the supervisor and a busy host, and sleep a lot.
 _CONFINEMENT_TESTS = (
     "tests/confinement/test_ten_items.py tests/confinement/test_outcomes.py -k 'not oversubscribed'"
@@ -61,11 +62,8 @@ def _checks(hosts: list[str], quick: bool, command: list[str]) -> Iterator[tuple
             yield f"{name}: {shlex.join(command)}", HOSTS[name], shlex.join(command)
         else:
             yield f"{name}: audit", HOSTS[name], f"{_AUDIT} {_HELD_BY_CGROUPS * quick}"
-            yield (
-                f"{name}: tests",
-                HOSTS[name],
-                f"{_PYTEST} {_CGROUP_TESTS} {_CONFINEMENT_TESTS * (not quick)}",
-            )
+            tests = _ONE_CONFINEMENT_TEST if quick else _CONFINEMENT_TESTS
+            yield f"{name}: tests", HOSTS[name], f"{_PYTEST} {_CGROUP_TESTS} {tests}"
     if not command:
         yield "other ways to start", "sh -c", f"{_PYTEST} rig/test_starts.py"
 

@@ -40,7 +40,7 @@ def guest_files(folder: Path, job: Mapping[str, object]) -> Path:
             tar.add(f"/{name}", name, filter=as_root)
         for name in ("venv", "job.json"):
             tar.add(folder / name, f"opt/{name}", filter=as_user)
-        for name in ("rig", "tests", "examples", "pyproject.toml"):
+        for name in ("rig", "tests", "benchmarks", "examples", "pyproject.toml"):
             tar.add(PROJECT / name, f"opt/{name}", filter=as_user)
     return folder / "root.tar"
 

@@ -45,6 +45,7 @@ def pytest_collection_finish():
     gc.enable()
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_node_collection_finished():
     gc.enable()  # in the process that collects nothing itself
 
