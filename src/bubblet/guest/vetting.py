@@ -33,7 +33,8 @@ def _state() -> object:
     main = sys.modules["__main__"]  # each case has a new one, to which only that alias is moved
     holders = sys.getrefcount(main) - ("__mp_main__" in sys.modules), sys.getrefcount(vars(main))
     folders = os.getcwd(), sys.path[0]
-    return handlers, descriptors, threads, streams, holders, folders, _shared(), random.getstate()
+    children = libc.waitid(os.P_ALL, 0, action, os.WEXITED | os.WNOHANG | os.WNOWAIT) == 0
+    return handlers, descriptors, threads, children, streams, holders, folders, _shared(), random.getstate()
 
 
 def _settings() -> object:
