@@ -1,5 +1,6 @@
 """Fixtures for the whole suite."""
 
+import functools
 import gc
 import importlib
 import os
@@ -67,6 +68,32 @@ def need(available, what):
     """Skip a test for want of something, except in CI, which must have everything."""
     if not available:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def need_profile(name):
+    need(not (lack := _lack_of(name)), f"the {name} profile: {lack}")
+
+
+@functools.cache
+def _lack_of(profile):
+    from bubblet import HostError, Runner
+
+    try:
+        Runner(slots=1, profile=profile).close()
+    except HostError as error:
+        return str(error).rpartition(f"{profile}: ")[2]
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A test needs each profile that its `needs` mark names, or that one of its parameters does."""
+    from bubblet.engine.policy.profiles import PROFILES
+
+    named = [name for mark in item.iter_markers("needs") for name in mark.args]
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    for name in (*named, *(each for each in parameters if isinstance(each, str) and each in PROFILES)):
+        need_profile(name)
 
 
 def java_version():

@@ -2,9 +2,9 @@
 
 import pytest
 
-from bubblet import HostError, Limits, Sandbox
+from bubblet import Limits, Sandbox
 from bubblet.engine.policy.profiles import PROFILES
-from tests.conftest import need
+from tests.conftest import need_profile
 
 MIB = 1 << 20
 OFFERING = [name for name in PROFILES if name != "single-process"]
@@ -12,10 +12,9 @@ AMPLE = {"cpu_seconds": 60, "memory_bytes": 256 * MIB, "disk_bytes": 8 * MIB}
 
 
 def open_sandbox(profile=None, **limits):
-    try:
-        return Sandbox(profile=profile, limits=Limits(**AMPLE | limits))
-    except HostError as error:
-        need(False, f"the {profile} profile: {error}")
+    if profile:
+        need_profile(profile)
+    return Sandbox(profile=profile, limits=Limits(**AMPLE | limits))
 
 
 @pytest.fixture(scope="module", params=OFFERING)

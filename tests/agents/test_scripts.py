@@ -101,7 +101,7 @@ def test_pause_freezes_a_script_and_its_clock_and_kill_still_ends_it():
         running = thread.submit(sandbox.run, take_name(name) + "import time; time.sleep(30)")
         (pid,) = eventually(lambda: named(name))
         sandbox.pause()
-        eventually(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text())
+        eventually(lambda: ") t " in Path(f"/proc/{pid}/stat").read_text().lower())  # t: under a tracer
         time.sleep(1.2)  # past the wall limit
         assert not running.done()
 

@@ -10,21 +10,19 @@ import tracemalloc
 
 import pytest
 
-from bubblet import HostError, Limits, Runner
+from bubblet import Limits, Runner
 from bubblet.languages.java import source_name
 from tests.confinement.conftest import SLOWDOWN, eventually, named, new_name, take_name, unconfined
-from tests.conftest import need
+from tests.conftest import need, need_profile
 
 MIB = 1 << 20
 
 
 @pytest.fixture(scope="module")
 def single():
-    try:
-        with Runner(profile="single-process", slots=1) as runner:
-            yield runner
-    except HostError as error:
-        need(False, f"the single-process profile: {error}")
+    need_profile("single-process")
+    with Runner(profile="single-process", slots=1) as runner:
+        yield runner
 
 
 def test_dev_zero_gives_no_uncounted_memory(single):

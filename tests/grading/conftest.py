@@ -4,11 +4,13 @@ import pytest
 
 from bubblet.grading import submit_tests
 from bubblet.runner import Runner
+from tests.conftest import need_profile
 
 
 @pytest.fixture(scope="session")
 def narrow_runner():
     """The weakest profile: no threads, no processes and no writable file."""
+    need_profile("single-process")
     with Runner(slots=2, profile="single-process") as narrow:
         yield narrow
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from rig.installation import SYSTEM_PYTHON, install, system_python_matches
-from tests.conftest import need
+from tests.conftest import need, need_profile
 from tests.hosts import simulate
 
 PRIVILEGED = os.geteuid() == 0
@@ -42,6 +42,8 @@ class Hosts:
             self.environment["PATH"] = f"{self.home}/rust/bin:{os.environ['PATH']}"
 
     def run(self, host, *arguments, input=""):
+        if simulate.HOSTS[host].needs_landlock:
+            need_profile("landlock")
         return subprocess.run(
             [self.python, *map(str, arguments)],
             preexec_fn=lambda: simulate.become(simulate.HOSTS[host], self._lent),
@@ -77,6 +79,7 @@ class Hosts:
 
 @pytest.fixture(scope="session")
 def hosts():
+    need_profile("namespaces")  # to simulate a host in
     need(not PRIVILEGED or system_python_matches(), f"{SYSTEM_PYTHON} of the same version as this Python")
     with tempfile.TemporaryDirectory(prefix="bubblet-hosts-") as home:
         os.chmod(home, 0o755)

@@ -39,9 +39,15 @@ class Host:
     masked_proc: bool = False
     refused: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def needs_landlock(self):
+        """Whether it has no namespaces, and so can confine only if this kernel has Landlock."""
+        return (self.masked_proc or "mount" in self.refused) and "landlock_create_ruleset" not in self.refused
+
 
 HOSTS = {
     "cluster": Host(),
+    "no-landlock": Host(refused={"landlock_create_ruleset": errno.ENOSYS}),
     "docker": Host(masked_proc=True, refused=DOCKER),
     "docker-root": Host(root=True, masked_proc=True, refused=DOCKER),
     "no-ptrace": Host(masked_proc=True, refused=DOCKER | {"ptrace": errno.EPERM}),
