@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from bubblet import Runner
 from bubblet.grading import grade
 from bubblet.grading.reports.feedback import to_feedback
 from bubblet.model.errors import InputError
@@ -165,3 +166,15 @@ def test_junit_4_and_a_test_that_never_ends_costs_no_other(graded, junit, monkey
     assert verdicts(results["loops"]) == ["accepted", "time_limit", "accepted"]
     assert verdicts(results["typo"]) == ["compile_error"] * 3
     assert "Calc.java:1: error: cannot find symbol" in results["typo"].detail
+
+
+@pytest.mark.parametrize("tests", [JUNIT_4, JUNIT_5], ids=["4", "5"])
+@pytest.mark.needs("landlock")
+def test_junit_works_where_the_hosts_jars_are_seen_but_closed(tree, junit, tests):
+    solution = calc("return 2 * n;", "package hw;" if tests is JUNIT_5 else "")
+    folder = tree({"hw/CalcTest.java": tests} | under("class/a", solution))
+
+    with Runner(slots=2, profile="landlock") as runner:
+        (result,) = grade(folder / "hw", download=folder / "class", runner=runner).programs
+
+    assert verdicts(result) == ["accepted"] * 3

@@ -32,6 +32,8 @@ _JUNIT_5 = (
         "univocity-parsers",
     ),
 )
+_MANIFEST = "META-INF/MANIFEST.MF"
+_HOST_LINKS = re.compile(rb"(?m)^Class-Path: /.*\n(?: .*\n)*")  # a line that starts with a space continues it
 _BUILD_LIMITS = Limits(cpu_seconds=60, output_bytes=32 * MIB)
 _START_CPU_SECONDS = 3  # for the JVM and JUnit, on top of a test's own limit
 _LAST_GUARDED_JAVA = 23
@@ -57,7 +59,7 @@ class JUnitTests:
         }
         text = b"".join(self._sources.values())
         self._driver = "JUnit5Driver" if b"org.junit.jupiter" in text else "JUnit4Driver"
-        self._jars = _jars(files, text)
+        self._jars = {name: _self_contained(jar) for name, jar in _jars(files, text).items()}
         self._builder, self._examiner = (self._compiled(name) for name in ("Build", "Examine"))
         driver = {f"drivers/{self._driver}.java": (_GUEST / f"{self._driver}.java").read_bytes()}
         (case,) = self._build("list", driver).result().cases
@@ -165,6 +167,24 @@ def _jars(files: Mapping[str, bytes], sources: bytes) -> dict[str, bytes]:
                 f"the tests need JUnit: install the package {package}, or put its jar files beside the tests"
             ) from error
     return jars
+
+
+def _self_contained(jar: bytes) -> bytes:
+    """The jar, less any links to the host's jars, as Debian's have.
+
+    Without namespaces, javac would find those files but could not read them, and would give up.
+    """
+    try:
+        original = zipfile.ZipFile(io.BytesIO(jar))
+        manifest, links = _HOST_LINKS.subn(b"", original.read(_MANIFEST))
+        if not links:
+            return jar
+        with zipfile.ZipFile(copy := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            for name in original.namelist():
+                archive.writestr(name, manifest if name == _MANIFEST else original.read(name))
+    except (zipfile.BadZipFile, KeyError):  # javac says what is wrong with it, if anything is
+        return jar
+    return copy.getvalue()
 
 
 def _unzipped(content: bytes) -> dict[str, bytes]:
