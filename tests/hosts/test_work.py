@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from bubblet.languages.builtin import BUILT_IN
+from tests.audit.test_printed_policy import compare
 from tests.conftest import ROOT, need
 
 both = pytest.mark.parametrize("host", ["cluster", "docker"])
@@ -19,13 +21,26 @@ def printed(done):
 
 @pytest.mark.parametrize(
     ("host", "profile"),
-    [("cluster", "namespaces"), ("docker", "landlock"), ("docker-root", "landlock")],
+    [
+        ("cluster", "namespaces"),
+        ("no-landlock", "namespaces"),
+        ("docker", "landlock"),
+        ("docker-root", "landlock"),
+    ],
 )
 def test_all_ten_items_hold(hosts, host, profile):
     result = json.loads(hosts.bubblet(host, "audit", "--json", "--slots=2").stdout)
 
     assert [item for item in result["items"] if item["status"] != "held"] == []
     assert (len(result["items"]), result["profile"]) == (10, profile)
+
+
+@pytest.mark.parametrize("host", ["cluster", "no-landlock"])
+def test_the_printed_policy_is_what_a_case_meets(hosts, host):
+    def run(source, stdin):
+        return SimpleNamespace(**hosts.cases(host, source, [stdin])[0])
+
+    compare(printed(hosts.bubblet(host, "policy", "--json")), run)
 
 
 @both

@@ -77,8 +77,8 @@ class Policy:
         shown = view.paths.items()
         grants = [Grant(path, "read" if os.path.isdir(path) else "read-file", why) for path, why in shown]
         for path in mounts.DEVICES:
-            # Open for writing, /dev/zero can be mapped as memory that only a cgroup counts.
-            closed = path == "/dev/zero" and self.profile.metering is not profiles.CGROUP
+            # Open for writing, the host's /dev/zero can be mapped as memory that only a cgroup counts.
+            closed = path == "/dev/zero" and not self.own_root  # `_root` has a stand-in for it
             grants.append(Grant(path, "read-file" if closed else "device", "a device that holds nothing"))
         if self.own_root:
             planted = self.enclosure.planted if self.enclosure else {}
