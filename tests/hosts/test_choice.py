@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from bubblet import HostError, Runner
 from tests.conftest import need
 from tests.hosts import simulate
 from tests.hosts.conftest import PRIVILEGED
@@ -115,3 +116,19 @@ def test_a_program_is_not_blamed_for_a_temporary_folder_that_is_noexec(tmp_path)
 
     assert done.stdout == "True\n"
     assert "LanguageError" in done.stderr and "noexec" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("release", "version", "named"),
+    [
+        ("4.18.0-553.el8_10.x86_64", "#1 SMP Fri May 24 08:32:12 EDT 2024", "4.18.0-553"),
+        ("4.4.0", "#1 SMP Sun Jan 10 15:06:54 PST 2016", "gVisor"),
+        ("4.19.0-gvisor", "#1 SMP Sun Jan 10 15:06:54 PST 2016", "gVisor"),
+    ],
+)
+def test_a_kernel_that_cannot_confine_is_named(release, version, named, monkeypatch):
+    claimed = os.uname_result(("Linux", "host", release, version, os.uname().machine))
+    monkeypatch.setattr(os, "uname", lambda: claimed)
+
+    with pytest.raises(HostError, match=f"needs Linux 5.14 or later, not {named}"):
+        Runner(slots=1)

@@ -11,6 +11,7 @@ from bubblet.engine.policy.policy import CAPABILITIES
 from bubblet.model.errors import HostError
 
 _OLDEST_KERNEL = (5, 14)
+_GVISOR = "#1 SMP Sun Jan 10 15:06:54 PST 2016"  # it claims to be an old Linux, whatever the host runs
 FILTER_REMEDY = (
     "under systemd, remove SystemCallFilter= from the service, or add: "
     "SystemCallFilter=@mount seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self "
@@ -36,7 +37,8 @@ def check_kernel() -> None:
     if host.machine not in NUMBERS:
         raise HostError(f"bubblet confines on {' and '.join(NUMBERS)}, not on {host.machine}")
     if version() < _OLDEST_KERNEL:
-        raise HostError(f"bubblet needs Linux 5.14 or later, not {host.release}")
+        found = "gVisor's imitation" if host.version == _GVISOR else host.release
+        raise HostError(f"bubblet needs Linux 5.14 or later, not {found}; use a service on another host")
     if _status("Seccomp") != "0":
         calls = [(name, str(NUMBERS[host.machine][name])) for name in ("seccomp", "landlock_create_ruleset")]
         answer = ask([own_python(), "-I", "-S", "-c", _TRY_CALLS, *itertools.chain(*calls)])
