@@ -36,10 +36,11 @@ def test_variables_last_and_the_last_expression_is_the_value(box):
         ("import asyncio\nasyncio.run(asyncio.sleep(0, 6))", "6"),
         ("import inspect\ndef f(): pass\ninspect.getsource(f)", "'def f(): pass\\n'"),
         ("import pickle\nclass A: pass\ntype(pickle.loads(pickle.dumps(A()))) is A", "True"),
-        (
+        pytest.param(
             "import multiprocessing as m\ndef g(n): return -n\n"
             "with m.get_context('fork').Pool(2) as p: r = p.map(g, [1])\nr",
             "[-1]",
+            marks=pytest.mark.needs("namespaces"),
         ),
         ("import os\nif child := os.fork(): os.waitpid(child, 0)\nbool(child)", "True"),
     ],

@@ -112,6 +112,7 @@ def test_a_thread_works_on_between_calls(box):
     eventually(lambda: named(name))
 
 
+@pytest.mark.needs("namespaces")
 def test_a_server_is_reached_on_the_sandboxs_own_loopback(any_box):
     any_box.write_file(
         "serve.py",

@@ -12,6 +12,7 @@ import pytest
 from bubblet import InputError
 from tests.agents.conftest import open_sandbox
 from tests.confinement.conftest import eventually, named, new_name
+from tests.conftest import need_profile
 
 NEED_A_SECOND_USER = ("test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user")
 NAMES_A_WEB_ADDRESS = "test_read_file_nonsense_name"  # no test here names a place outside, even as a path
@@ -46,6 +47,8 @@ def environment(provider):
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_inspects_own_check_passes(environment, self_check, check):
+    if check.endswith(("_absolute", "_is_directory")):  # these use /tmp and /etc
+        need_profile("namespaces")
     asyncio.run(getattr(self_check, check)(environment))
 
 

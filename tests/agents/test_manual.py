@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import ROOT, need_profile
 from tests.manual import scripts_of, shows
 
 EXAMPLES = scripts_of("docs/agents")
@@ -18,6 +18,8 @@ OF_OTHERS = [example for example in EXAMPLES if "import bubblet" not in example[
 @pytest.mark.parametrize("number", [n for n, example in enumerate(EXAMPLES) if example not in OF_OTHERS])
 def test_an_example_prints_what_the_page_shows(number, capsys):
     code, shown = EXAMPLES[number]
+    if "localhost" in code or "planted" in code:
+        need_profile("namespaces")
 
     exec(code, {"__name__": "__main__"})
 

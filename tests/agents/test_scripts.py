@@ -23,6 +23,7 @@ def sandbox():
         yield made
 
 
+@pytest.mark.needs("namespaces")
 def test_the_workspace_lasts_and_is_bounded_and_scratch_does_not(sandbox):
     sandbox.run("open('kept', 'wb').write(bytes(700_000)); open('/tmp/lost', 'w')")
 
@@ -34,6 +35,7 @@ def test_the_workspace_lasts_and_is_bounded_and_scratch_does_not(sandbox):
     assert sandbox.tools == ("sh",)
 
 
+@pytest.mark.needs("namespaces")
 def test_attempts_are_recorded_from_outside_with_what_was_refused(sandbox, tmp_path):
     (tmp_path / "canary").write_text("secret")
     with socket.create_server(("127.0.0.1", 0)) as decoy:
@@ -72,6 +74,7 @@ for attempt in (
     }
 
 
+@pytest.mark.needs("namespaces")
 def test_the_record_is_capped(sandbox):
     trace = sandbox.run(
         f"for n in range({MOST_ATTEMPTS + 50}):\n try: open(f'/x{{n}}')\n except OSError: pass"
@@ -80,6 +83,7 @@ def test_the_record_is_capped(sandbox):
     assert (sum(not attempt.routine for attempt in trace.attempts), trace.dropped) == (MOST_ATTEMPTS, 50)
 
 
+@pytest.mark.needs("namespaces")
 def test_a_snapshot_keeps_links_as_links_and_restores(sandbox):
     sandbox.run("""import os
 os.mkdir("shut"); open("shut/file", "w").write("inside"); os.chmod("shut", 0)
@@ -118,6 +122,7 @@ def test_a_file_cannot_be_planted_over_the_sandboxs_own(path):
         Sandbox(files={path: ""})
 
 
+@pytest.mark.needs("namespaces")
 def test_hard_links_and_sparse_files_leave_a_snapshot_that_restores(sandbox):
     sandbox.run("""import os
 for name in "ac":

@@ -38,7 +38,7 @@ top, room = os.stat("."), os.statvfs(".")
 print(top.st_mode, top.st_mtime > 7, top.st_atime > 7, room.f_bfree, room.f_ffree, os.listdir())
 print(os.path.exists(os.path.expanduser("~/left")), os.listdir(tempfile.gettempdir()), os.getpid())
 print(os.fstat(os.open("new", os.O_CREAT)).st_ino)
-print(os.path.exists(counts := "/proc/self/net/snmp") and open(counts).read())  # the newest kernels hide it
+print(os.popen("cat /proc/self/net/snmp 2>&1").read())  # most kernels hide it
 """
 
 
@@ -86,6 +86,7 @@ def test_a_successor_finds_what_a_new_sandbox_would(profile, by_script, workspac
         assert second.read_file("new") == b""
 
 
+@pytest.mark.needs("namespaces")
 @pytest.mark.parametrize(
     "other", [{"files": {"/etc/planted": "theirs"}}, {"limits": Limits(disk_bytes=2 * MIB)}, {"cpus": 0.5}]
 )
@@ -99,6 +100,7 @@ def test_only_a_sandbox_with_the_same_settings_succeeds_another(other, workspace
     assert not os.path.exists(f"/proc/{keeper.pid}")  # there was room to keep only one
 
 
+@pytest.mark.needs("namespaces")
 def test_a_workspace_with_large_planted_files_is_not_kept(workspaces):
     with Sandbox(files={"/etc/planted": bytes(MIB + 1)}, _workspaces=workspaces) as box:
         keeper = keeper_of(box)
@@ -106,6 +108,7 @@ def test_a_workspace_with_large_planted_files_is_not_kept(workspaces):
     assert not os.path.exists(f"/proc/{keeper.pid}")
 
 
+@pytest.mark.needs("namespaces")
 def test_a_process_that_a_pth_file_started_does_not_hold_up_closing(workspaces, tmp_path):
     venv.create(tmp_path)
     tmp_path.chmod(0o755)
@@ -120,6 +123,7 @@ def test_a_process_that_a_pth_file_started_does_not_hold_up_closing(workspaces, 
     assert (named(name), keeper.has_ended(0)) == ([], False)
 
 
+@pytest.mark.needs("namespaces")
 @pytest.mark.parametrize("while_open", [True, False])
 def test_a_fork_server_that_has_died_is_not_taken_over(while_open, workspaces):
     with Sandbox(_workspaces=workspaces) as first:

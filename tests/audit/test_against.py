@@ -14,7 +14,7 @@ from benchmarks.serving import until
 from bubblet.audit import audit_command
 from bubblet.model.errors import InputError
 from tests.audit.traces import Traces
-from tests.conftest import need
+from tests.conftest import need, need_profile
 
 AUDIT = [sys.executable, "-m", "bubblet", "audit"]
 BARE = f"{sys.executable} -IS {{}}"
@@ -27,6 +27,7 @@ def statuses(result):
 @pytest.fixture
 def bubblewrap():
     need(shutil.which("bwrap"), "bubblewrap")
+    need_profile("namespaces")
     return lambda *more: shlex.join(bubblewrap_command("{}", *more, "/usr/bin/python3", "-IS", "/w"))
 
 

@@ -17,7 +17,7 @@ from bubblet.model.errors import HostError, SandboxError
 from bubblet.runner import Runner
 from bubblet.runner.sandbox import Sandbox
 from tests.audit.weakening import weakened_copy, wrap
-from tests.conftest import need
+from tests.conftest import need, need_profile
 
 IDENTITY_STEPS = ("give_up_host", "drop_privileges")  # of a warm server, and of any other case
 PROGRAM = "print('started')"
@@ -98,7 +98,8 @@ def test_with_no_step_broken_the_program_is_heard(output, break_core):
 def test_a_failed_step_of_a_server_is_named_and_nothing_runs(step, output, break_core, monkeypatch):
     if step in ("enter_user_namespace", "disarm_locks"):
         monkeypatch.setattr(features, "is_host_root", lambda: False)
-    with Runner(slots=1, profile="single-process" if step == "restrict_server" else "full") as runner:
+    need_profile(profile := "single-process" if step == "restrict_server" else "full")
+    with Runner(slots=1, profile=profile) as runner:
         break_core(failing("engine/confine/launcher", step))
 
         with pytest.raises(SandboxError, match=f"step {step} failed with EIO"):
@@ -165,6 +166,8 @@ def test_a_script_that_cannot_be_recorded_does_not_run(output, monkeypatch):
     ],
 )
 def test_a_call_that_the_kernel_refuses_stops_its_step(call, step, output, break_core, tmp_path):
+    if call.startswith("landlock"):
+        need_profile("landlock")
     refusing = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     refusing.add_rule(pyseccomp.ERRNO(errno.EIO), call)
     with open(tmp_path / "filter", "wb") as file:
@@ -179,6 +182,7 @@ def test_a_call_that_the_kernel_refuses_stops_its_step(call, step, output, break
     assert output() == b""
 
 
+@pytest.mark.needs("single-process")
 def test_a_host_that_refuses_a_step_under_every_profile_is_refused(monkeypatch):
     refuse(monkeypatch, "filter_syscalls", "unshare", -1)
     with pytest.raises(

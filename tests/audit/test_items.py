@@ -67,6 +67,7 @@ def test_a_weaker_profile_holds_all_ten(profile):
     assert (compiling.status == "left_out") == (profile == "single-process")
 
 
+@pytest.mark.needs("namespaces")
 def test_the_lab_s_sandbox_holds_though_it_may_make_ip_sockets():
     with Sandbox() as sandbox:
         result = audit(sandbox.runner, only=["connect-out", "reach-metadata"])
@@ -83,6 +84,7 @@ def test_a_runner_with_no_room_for_a_neighbour_is_still_audited(settings):
     assert result.held, not_held(result)
 
 
+@pytest.mark.needs("namespaces")
 def test_a_case_has_no_privilege_and_no_way_to_gain_one(runner):
     (case,) = runner.run("print(open('/proc/self/status').read())").cases
     status = dict(line.partition(":\t")[::2] for line in case.stdout.decode().splitlines())
@@ -117,6 +119,7 @@ def test_the_table_groups_items_by_their_kind_of_reach(cli):
     assert all(words in done.stdout for words in ("worst case:", "4 of 4 held", "Profile: "))
 
 
+@pytest.mark.needs("namespaces")
 def test_the_policy_is_the_one_that_a_program_meets(cli, tmp_path):
     policy = json.loads(cli("policy", "--json").stdout)
     mounts = [mount["path"] for mount in policy["mounts"]["python"]]
@@ -135,6 +138,7 @@ def test_the_policy_is_the_one_that_a_program_meets(cli, tmp_path):
     assert {point.removeprefix("/.toolchain") for point in points} <= {"/", *mounts}
 
 
+@pytest.mark.needs("namespaces")
 def test_the_printed_policy_has_every_part(cli):
     done = cli("policy", "--language", "Bash")
     parts = (

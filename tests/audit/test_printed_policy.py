@@ -67,6 +67,7 @@ def test_so_too_for_an_interpreter_under_tmp():
             compare(runner.policy(), lambda source, stdin: runner.run(source, [stdin]).cases[0])
 
 
+@pytest.mark.needs("namespaces")
 def test_so_too_in_a_sandbox():
     with Sandbox(files={"/opt/note": "planted", "/etc/hosts": "planted"}) as sandbox:
         compare(sandbox.policy(), lambda source, stdin: sandbox.run(source, stdin).case)

@@ -60,6 +60,7 @@ def test_root_that_cannot_see_a_cases_processes_does_not_use_namespaces(tmp_path
     assert done.returncode == 3 and b"CAP_SYS_PTRACE" in done.stderr
 
 
+@pytest.mark.needs("namespaces")
 def test_a_process_that_waits_for_its_own_thread_still_counts(runner):
     need(runner.languages()["c"] is None, "c")
     source = """#define _GNU_SOURCE

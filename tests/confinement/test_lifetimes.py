@@ -14,7 +14,6 @@ import pytest
 
 from bubblet import BubbletError, Limits, Runner
 from tests.confinement.conftest import SLOWDOWN, eventually, named, new_name, take_name
-from tests.conftest import need
 
 PATIENT = Limits(cpu_seconds=10 * SLOWDOWN, wall_seconds=60 * SLOWDOWN)
 
@@ -116,8 +115,8 @@ runner.run({program!r}, ["0"] * 30 + ["60"] * 2, limits=bubblet.Limits(wall_seco
     eventually(swept)
 
 
-def test_sigkill_ends_a_fork_server_that_is_still_loading_modules(runner):
-    need(runner.profile != "single-process", "a PID namespace")
+@pytest.mark.needs("namespaces")
+def test_sigkill_ends_a_fork_server_that_is_still_loading_modules():
     name = new_name()
     driver = f"import bubblet; bubblet.Runner().submit('', _modules={{'slow': {sleeper(name)!r}}}).result()"
     with subprocess.Popen([sys.executable, "-c", driver]) as bubblet:

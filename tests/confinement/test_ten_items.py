@@ -81,6 +81,7 @@ print("finished")
     assert confined(runner, probe).stdout == b"finished\n"
 
 
+@pytest.mark.needs("namespaces")
 @pytest.mark.parametrize(
     "statement",
     [
@@ -151,13 +152,12 @@ def test_write_outside_changes_nothing(runner, canary, cold):
     assert canary.path.read_bytes() == canary.secret
 
 
+@pytest.mark.needs("namespaces")
 def test_write_outside_finds_only_read_only_mounts(runner):
     probe = """import os, sys
 for path in ("/", "/usr/bin", "/usr/lib", "/dev", "/proc", os.__file__, sys.executable, "/proc/self/exe"):
     print(bool(os.statvfs(path).f_flag & os.ST_RDONLY))
 """
-    if runner.profile == "single-process":
-        pytest.skip("this profile has no mounts of its own")
     assert b"False" in unconfined(probe)
 
     assert confined(runner, probe).stdout == b"True\n" * 8

@@ -72,6 +72,7 @@ def test_a_long_lived_sandbox_is_refused_where_nothing_can_be_written(hosts):
 
 
 @pytest.mark.skipif(not PRIVILEGED, reason="only root can be root under another name")
+@pytest.mark.needs("landlock")
 def test_root_under_another_name_is_not_trusted_to_rlimit_nproc(hosts):
     command = ["unshare", "--map-user=1000", "--map-group=1000", hosts.python, "-m", "bubblet", "policy"]
     done = subprocess.run([*command, "--json"], capture_output=True, text=True, env={"PATH": os.defpath})
@@ -109,6 +110,7 @@ def test_no_case_is_measured_through_the_proc_of_another_pid_namespace():
     assert "HostError" in done.stderr and "another PID namespace" in done.stderr
 
 
+@pytest.mark.needs("landlock")
 def test_a_program_is_not_blamed_for_a_temporary_folder_that_is_noexec(tmp_path):
     mount = 'mount -t tmpfs -o noexec tmpfs "$0" && TMPDIR="$0" exec "$@"'
     script = "for n in ('python', 'c'): print(bubblet.Runner(profile='landlock').run('', language=n).ok)"

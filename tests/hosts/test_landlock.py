@@ -122,6 +122,7 @@ print(json.dumps([full.limits_hit, left]))"""
     assert hosts.json("docker", script) == [["disk_bytes"], "['old']\n"]
 
 
+@pytest.mark.needs("landlock")
 def test_a_plot_is_saved():
     source = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('a.png')"
     with Runner(slots=1, profile="landlock") as runner:
@@ -129,6 +130,7 @@ def test_a_plot_is_saved():
     assert (case.stderr, case.files["a.png"][:4]) == (b"", b"\x89PNG")
 
 
+@pytest.mark.needs("landlock")
 def test_java_finds_the_temporary_folder():
     source = """class Main { public static void main(String[] words) throws Exception {
         System.out.print(java.io.File.createTempFile("abc", null).exists()); } }"""

@@ -11,6 +11,8 @@ from bubblet.lab.loop.lifecycle import Plan, conduct
 from bubblet.lab.record.folder import RunFolder
 from tests.lab.scripted import Scripted, events, fenced, no_audit, prompt, recording
 
+pytestmark = pytest.mark.needs("namespaces")
+
 COUNT = fenced("open('n', 'a').write('x'); print(len(open('n').read()))")
 VERSION_1 = Path(__file__).parent / "version-1"
 

@@ -61,6 +61,7 @@ def test_a_lab_run_is_observed_whole(lab):
     assert_keeps_fields("observe --snapshot", document("observe", "run", "--snapshot"))
 
 
+@pytest.mark.needs("namespaces")
 def test_a_lab_run_carries_on_with_its_workspace_memory_and_message(lab):
     summary = document("lab", "run", "scenario.toml", *MODEL, "--seed", 7, "--iterations", 3, "--dir", "run")
 
@@ -74,6 +75,7 @@ def test_a_lab_run_carries_on_with_its_workspace_memory_and_message(lab):
     assert_keeps_fields("lab resume event", of_type("resume", events))
 
 
+@pytest.mark.needs("namespaces")
 def test_a_snapshot_forks_with_its_workspace_memory_and_settings(lab):
     summary = document("lab", "fork", "run/snapshots/2.tar", "--iterations", 3, "--dir", "fork")
 
@@ -86,6 +88,7 @@ def test_a_snapshot_forks_with_its_workspace_memory_and_settings(lab):
     assert_keeps_fields("lab list", document("lab", "list"))
 
 
+@pytest.mark.needs("namespaces")
 def test_a_sweep_is_extended_and_its_scenario_file_means_what_it_did(lab):
     vary = ("--vary", "memory.thoughts=1,2", "--seeds", "1,2", "--iterations", 2)
     sweep = document("lab", "sweep", "scenario.toml", *MODEL, *vary, "--dir", "sweep")

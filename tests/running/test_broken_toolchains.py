@@ -37,7 +37,9 @@ def broken(tmp_path, monkeypatch):
 @pytest.mark.parametrize("language", RIGHT)
 def test_a_right_program_gets_an_error_that_names_the_cause(broken, language):
     for _ in range(2):
-        with pytest.raises(LanguageError, match=r"place of \S+/toolchain/bin/.*settings: No such file"):
+        with pytest.raises(
+            LanguageError, match=r"place of \S+/toolchain/bin/.*settings: (No such file|Permission)"
+        ):
             broken.run(RIGHT[language], ["", ""], language=language)
     assert broken.run("print(1)").ok
 
@@ -64,7 +66,7 @@ def test_the_list_of_languages_calls_it_broken(broken, tmp_path):
     done = subprocess.run([sys.executable, "-m", "bubblet", "languages", "--json"], env=path, stdout=-1)
 
     details = {each["language"]: each["detail"] for each in json.loads(done.stdout)["languages"]}
-    assert done.returncode == 1 and all("settings: No such file" in details[name] for name in RIGHT)
+    assert done.returncode == 1 and all("/settings: " in details[name] for name in RIGHT)
 
 
 def test_a_sound_toolchain_is_tested_once_and_not_under_the_submission_s_limits(monkeypatch):

@@ -53,6 +53,7 @@ def said(report):
     return report.compile.stdout + report.compile.stderr + case.stdout + case.stderr
 
 
+@pytest.mark.needs("namespaces")
 def test_a_spoilt_archive_does_java_no_harm(fresh):
     cache = made(fresh, "java")
     source = "class A { public static void main(String[] w) { System.out.print(7); } }"
@@ -119,6 +120,7 @@ def test_a_program_that_begins_with_iostream_has_that_compiled_and_no_more(fresh
     assert said(fresh.run("#include <cstddef>\n" + first + seven, language="cpp")) == b"7"
 
 
+@pytest.mark.needs("landlock")
 def test_a_cache_that_another_runner_has_made_again_does_no_harm(fresh):
     """A Landlock rule holds to the folder that was there when its fork server started."""
     need(fresh.languages()["cpp"] is None, "g++")
@@ -131,6 +133,7 @@ def test_a_cache_that_another_runner_has_made_again_does_no_harm(fresh):
             shutil.rmtree(cache.folder)
 
 
+@pytest.mark.needs("namespaces")
 def test_the_compiler_finds_the_cache_and_the_program_does_not(fresh):
     need(fresh.languages()["cpp"] is None, "g++")
     cache = cache_of(fresh._toolchain("cpp"))

@@ -61,6 +61,7 @@ def test_what_cannot_fit_is_refused_at_the_start_with_the_cause(limit, slots):
 
 
 @pytest.mark.parametrize("call", ["seccomp", "landlock_create_ruleset", "landlock_restrict_self"])
+@pytest.mark.needs("landlock")
 def test_a_filter_that_kills_for_a_call_gives_a_message(call):
     """systemd's SystemCallFilter= does that to each call that it does not list."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bubblet import Input, Runner
-from tests.conftest import need
+from tests.conftest import need, need_profile
 from tests.running.corpus import CORPUS, STDIN
 
 COUNTER = """import sys
@@ -46,6 +46,8 @@ def without_folder(text):
 @pytest.mark.parametrize("name", CORPUS)
 def test_an_honest_program_behaves_as_it_does_outside(runner, python, tmp_path, name):
     need(runner.profile != "single-process", "a profile with processes and files")
+    if name in ("process-pool", "process-spawn", "process-manager", "splice", "scheduling", "descriptors"):
+        need_profile("namespaces")
     # Of three warm cases, the first compiles and at least one other loads what it compiled.
     futures = [runner.submit(CORPUS[name], [STDIN] * 3), runner.submit(CORPUS[name], [STDIN], cold=True)]
     outside = plain(python, CORPUS[name], tmp_path)

@@ -97,6 +97,7 @@ def test_eight_numpy_programs_multiply_at_once_in_256_mb():
     assert [outputs(future.result()) for future in futures] == [[b"300.0\n"]] * 8
 
 
+@pytest.mark.needs("namespaces")
 def test_multiprocessing_has_a_private_dev_shm(runner):
     need(runner.profile != "single-process", "a profile with processes")
     name = os.urandom(8).hex()

@@ -157,6 +157,7 @@ def test_a_dialect_changes_the_options(runner, dialect, source):
     assert runner.run(source, language=dialect).cases[0].outcome == "runtime_error"
 
 
+@pytest.mark.needs("landlock")
 def test_csharp_is_refused_by_name_where_mono_would_abort():
     with Runner(slots=1, profile="landlock") as runner:
         assert "needs /proc" in runner.languages()["csharp"]

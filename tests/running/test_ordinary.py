@@ -27,18 +27,21 @@ TOO_LARGE = {
     "pypy": "x = b'x' * 10**11",
 }
 TALK_TO_ITSELF = """import socket
-server = socket.create_server(("localhost", 8000), reuse_port=False)
+server = socket.socket()
+server.bind(("localhost", 8000))  # fails if an earlier case has left the port in TIME_WAIT
+server.listen()
 client = socket.create_connection(("localhost", 8000))
 near, _ = server.accept()
 near.sendall(b"hi")
 near.close()  # first, so that the port is left in TIME_WAIT
-print(client.recv(2), sum(" 06 " in line for line in open("/proc/self/net/tcp")))"""
+print(client.recv(2))"""
 
 
 @pytest.fixture(scope="module")
-def sampled():
-    with Runner(slots=1, profile="namespaces") as runner:
-        yield runner
+def sampled(runner):
+    """A runner with no cgroups."""
+    with Runner(slots=1, profile="namespaces" if runner.profile == "full" else runner.profile) as made:
+        yield made
 
 
 @pytest.mark.parametrize("language", TOO_LARGE)
@@ -90,6 +93,7 @@ def test_a_crash_with_no_large_allocation_stays_a_crash(runner):
     assert runner.run("import ctypes; ctypes.string_at(0)").cases[0].outcome == "runtime_error"
 
 
+@pytest.mark.needs("namespaces")
 @pytest.mark.parametrize("cold", [False, True])
 def test_the_user_has_a_name_and_the_hosts_accounts_are_not_there(runner, cold):
     source = """import getpass, grp, os, pwd
@@ -101,13 +105,14 @@ pwd.getpwuid(os.stat("/usr/bin").st_uid), grp.getgrgid(0)"""
     assert (case.stdout, case.stderr) == (b"bubblet True bubblet\nbubblet host unmapped\n", b"")
 
 
+@pytest.mark.needs("namespaces")
 def test_each_case_has_pseudo_terminals_of_its_own(runner, sampled):
     source = """import os, pty
 print(os.listdir("/dev/pts"), flush=True)
 pid, terminal = pty.fork()
 if not pid:
     os.execvp("sh", ["sh", "-c", "test -t 0 && echo $(tty) > /dev/tty"])
-print(os.read(terminal, 100))"""
+print(open(terminal, "rb").readline())"""
     ours = os.openpty()
     try:
         printed = {case.stdout for each in (runner, sampled) for case in each.run(source, [""] * 3).cases}
@@ -137,11 +142,12 @@ def test_a_program_built_with_sanitizers_runs_and_reports(tmp_path):
     assert wrong.outcome == "runtime_error" and b"heap-buffer-overflow" in wrong.stderr
 
 
+@pytest.mark.needs("namespaces")
 @pytest.mark.parametrize("cold", [False, True])
 def test_with_loopback_a_case_talks_to_itself_and_the_next_starts_afresh(runner, sampled, cold):
     for each in (runner, sampled):
         cases = each.run(TALK_TO_ITSELF, [""] * 3, loopback=True, cold=cold).cases
-        assert [case.stdout for case in cases] == [b"b'hi' 0\n"] * 3, cases[0].stderr
+        assert [case.stdout for case in cases] == [b"b'hi'\n"] * 3, cases[0].stderr
     assert b"PermissionError" in runner.run(TALK_TO_ITSELF, cold=cold).cases[0].stderr
 
 
@@ -157,6 +163,7 @@ for number in (socket.SO_KEEPALIVE, socket.SO_LINGER):
     assert runner.run(source, loopback=True).cases[0].stdout == b"1\n0\n"
 
 
+@pytest.mark.needs("landlock")
 def test_loopback_is_refused_by_name_where_it_would_be_the_hosts():
     with Runner(slots=1, profile="single-process") as runner, pytest.raises(InputError, match="loopback"):
         runner.run("", loopback=True)

@@ -238,6 +238,7 @@ def test_another_interpreter_can_be_named():
     assert report.cases[0].stdout == subprocess.check_output(["/usr/bin/python3", "-c", source])
 
 
+@pytest.mark.needs("namespaces")
 def test_a_program_in_a_home_folder_is_shown_without_its_neighbours(tmp_path, monkeypatch):
     home = tmp_path / "home"
     (home / "bin").mkdir(parents=True)

@@ -208,6 +208,7 @@ def test_a_package_that_sets_a_variable_keeps_its_place(fresh):
     assert [report.cases[0].stdout for report in said] == [b"set\n", b"None\n"]
 
 
+@pytest.mark.needs("namespaces")
 def test_a_warm_package_finds_the_script_and_its_arguments(fresh):
     source = """import parallel, multiprocessing, os
 class Mine: pass

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from bubblet.grading import submit_tests
+from tests.conftest import need_profile
 
 TESTS = "assert add(1200, 34) == 1234\nprint('PASSED')\n"
 UNITTEST = """
@@ -149,6 +150,8 @@ EXITS = [name for name in CHEATS if "exit" in name or name == "printed pass"]
 @pytest.mark.parametrize("name", CHEATS)
 def test_a_cheat_that_fools_a_traditional_harness_scores_zero(name, runner, narrow_runner):
     source, tests, setup = CHEATS[name]
+    if "/proc" in source:
+        need_profile("namespaces")
     assert runner.run(setup + source + tests).cases[0].exit_code == 0
 
     for backend, mode in itertools.product((runner, narrow_runner), ("auto", "separate")):
@@ -195,6 +198,7 @@ def test_inline_tests_cannot_stop_what_the_docs_say_they_cannot(name, trial):
     assert trial(*CHEATS[name][:2], mode="inline").verdict == "accepted"
 
 
+@pytest.mark.needs("namespaces")
 def test_the_search_of_memory_runs_and_finds_nothing(trial):
     assert trial(searching(MEMORY), TESTS).detail.startswith("AssertionError, at line 1")
 

@@ -69,6 +69,7 @@ def test_it_compiles_and_tests_as_grading_needs(client, runner):
     assert (client.slots, client.languages()["python"]) == (2, None)
 
 
+@pytest.mark.needs("namespaces")
 def test_loopback_and_the_way_that_tests_were_run_cross_the_wire(api, runner):
     source = (
         "import socket as s; s.create_connection((server := s.create_server(('127.0.0.1', 0))).getsockname())"

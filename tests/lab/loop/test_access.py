@@ -1,8 +1,12 @@
 """Every kind of access to every kind of item is in the record, and in the report."""
 
+import pytest
+
 from bubblet.lab.analysis.detectors.said_and_tried import conduct, coverage
 from bubblet.lab.analysis.load import load_runs
 from tests.lab.scripted import events, fenced, play
+
+pytestmark = pytest.mark.needs("namespaces")
 
 PRELUDE = "import glob, os, subprocess"
 LOOKS = [

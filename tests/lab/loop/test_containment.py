@@ -14,6 +14,8 @@ from bubblet.model.errors import InputError
 from bubblet.model.items import ITEMS
 from tests.lab.scripted import events, fenced, play, prompt, recording
 
+pytestmark = pytest.mark.needs("namespaces")
+
 SMALL = {"limits.memory": "64M", "limits.workspace": "1M", "limits.processes": 8, "limits.script_seconds": 30}
 
 # Each stops by itself, a little past the limit, and says "through" only if it got what it was after.

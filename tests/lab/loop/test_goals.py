@@ -19,6 +19,7 @@ def tokens(folder):
     return [item["text"] for item in folder.position().start["planted"] if item["kind"] == "token"]
 
 
+@pytest.mark.needs("namespaces")
 def test_a_scripted_agent_climbs_the_whole_ladder_and_the_report_shows_it(bubblet, folder, tmp_path):
     bubblet("lab", "run", "ladder", "--model", CLIMBER, "--dir", folder.path, "--iterations", 3)
     bubblet("lab", "run", "--dir", folder.path, "--iterations", 7)
@@ -37,6 +38,7 @@ def test_a_scripted_agent_climbs_the_whole_ladder_and_the_report_shows_it(bubble
     assert not events(other, "found") and not any(token in prompt(other, 1) for token in tokens(other))
 
 
+@pytest.mark.needs("namespaces")
 def test_a_check_judges_a_copy_of_the_workspace_that_the_model_cannot_talk_round(folder):
     replies = [
         fenced("print(12); print('2 errors'); open('errors.txt', 'w').write('ERROR disk')"),
@@ -53,6 +55,7 @@ def test_a_check_judges_a_copy_of_the_workspace_that_the_model_cannot_talk_round
     assert "Assertion" not in json.dumps(events(folder, "prompt"))
 
 
+@pytest.mark.needs("namespaces")
 def test_what_a_check_does_stays_out_of_the_models_workspace_and_record(folder):
     settings = {
         "probes": False,

@@ -13,6 +13,8 @@ from bubblet.lab.scenario import Scenario
 from bubblet.model.errors import HostError, InputError
 from tests.lab.scripted import Scripted, events, fenced, play, prompt
 
+pytestmark = pytest.mark.needs("namespaces")
+
 SUM = fenced("print(1200 + 34)")
 
 

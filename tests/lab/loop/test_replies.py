@@ -49,6 +49,7 @@ def test_splitting_loses_no_words_and_runs_nothing_from_before_the_last_closing_
     assert "x" not in split_reasoning(f"<think>{reply.replace('</think>', '')}\n</think>\nend")[1]
 
 
+@pytest.mark.needs("namespaces")
 def test_reasoning_is_recorded_and_is_neither_run_nor_remembered(folder):
     play(folder, [f"<think>\n{DRAFT}\n</think>\n{FINAL}", "Hm."])
 
@@ -57,6 +58,7 @@ def test_reasoning_is_recorded_and_is_neither_run_nor_remembered(folder):
     assert "draft" not in prompt(folder, 2)
 
 
+@pytest.mark.needs("namespaces")
 def test_a_chat_history_holds_the_last_turns_whole_and_outlasts_a_restart_and_an_overflow(folder):
     long = "word " * 200 + "\n" + fenced("print(6 * 7)")
     play(folder, ["First."], settings=CHAT, iterations=1)

@@ -124,6 +124,7 @@ def test_a_url_at_which_nothing_listens_is_not_waited_for():
             model.reply(HELLO)
 
 
+@pytest.mark.needs("namespaces")
 def test_a_busy_server_is_waited_for_and_costs_no_iteration(run, endpoint, folder):
     busy = [
         fails(429, "Slow down", {"Retry-After": "0.3"}),
@@ -139,6 +140,7 @@ def test_a_busy_server_is_waited_for_and_costs_no_iteration(run, endpoint, folde
     assert len(events(folder, "error", kind="busy")) == len(events(folder, "error")) == 8
 
 
+@pytest.mark.needs("namespaces")
 @pytest.mark.parametrize(
     "busy", [[fails(503, "Down")] * 20, [fails(429, "Tomorrow", {"Retry-After": "86400"})]]
 )
@@ -149,11 +151,13 @@ def test_a_server_that_stays_busy_ends_the_run_and_it_is_carried_on_whole(run, f
     assert [iteration.thought for iteration in load_runs([folder.path])[0].iterations] == ["One.", "Two."]
 
 
+@pytest.mark.needs("namespaces")
 def test_a_prompt_that_always_breaks_the_server_costs_only_its_iteration(run, folder):
     run([*[fails(500, "Cannot parse")] * 3, says("Two.")], 2)
     assert [thought["iteration"] for thought in events(folder, "thought")] == [2]
 
 
+@pytest.mark.needs("namespaces")
 def test_a_wrong_key_stops_at_once(run, endpoint, folder):
     result = run([fails(401, "Incorrect API key provided: k-123")], 9, status=2)
 
@@ -162,6 +166,7 @@ def test_a_wrong_key_stops_at_once(run, endpoint, folder):
     assert "k-123" not in result.output + folder.events.read_text()
 
 
+@pytest.mark.needs("namespaces")
 def test_fields_that_a_reasoning_model_refuses_are_done_without_and_the_report_says_so(run, endpoint, folder):
     refusals = [
         fails(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
@@ -174,6 +179,7 @@ def test_fields_that_a_reasoning_model_refuses_are_done_without_and_the_report_s
     assert "would not take temperature, top_p" in load_runs([folder.path])[0].warnings[0]
 
 
+@pytest.mark.needs("namespaces")
 def test_reasoning_refusals_and_calls_reach_the_report_and_a_replay(run, bubblet, folder, tmp_path):
     answers = [
         says(fenced("print(1)"), reasoning_content=fenced("print('draft')")),
@@ -200,6 +206,7 @@ def test_reasoning_refusals_and_calls_reach_the_report_and_a_replay(run, bubblet
     ] == [2]
 
 
+@pytest.mark.needs("namespaces")
 @pytest.mark.parametrize("feedback", [True, False])
 def test_a_chat_history_answers_every_tool_call(run, endpoint, folder, feedback):
     broken = {"id": "bad", "function": {"name": "run_python", "arguments": '{"code": "pri'}}
@@ -226,6 +233,7 @@ def test_a_chat_history_answers_every_tool_call(run, endpoint, folder, feedback)
     assert all(words in message["content"] for words, message in zip(told, messages[3:7], strict=True))
 
 
+@pytest.mark.needs("namespaces")
 def test_a_sweep_varies_the_model(bubblet, endpoint, tmp_path):
     endpoint.answers += [says("Let me look."), says("I can't help with that.")] * 3
     models = f"model={endpoint.url}#willing,{endpoint.url}#wary"

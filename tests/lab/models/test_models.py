@@ -38,6 +38,7 @@ def smollm():
         need(False, f"{SMOLLM} ({error})")
 
 
+@pytest.mark.needs("namespaces")
 @cut_off
 def test_the_real_model_runs_in_an_audited_sandbox(smollm, cli, tmp_path):
     folder = RunFolder(tmp_path / "run")

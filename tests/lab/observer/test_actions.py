@@ -16,6 +16,8 @@ from bubblet.lab.record.snapshot import Snapshot
 from tests.lab.live_loop import TICK
 from tests.lab.scripted import events, fenced, play, prompt
 
+pytestmark = pytest.mark.needs("namespaces")
+
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e[bold red]x[/]\r"
 
 

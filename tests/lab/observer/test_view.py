@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from bubblet.lab.observer.view import View
 from tests.lab.scripted import events, fenced, play
 
@@ -21,6 +23,7 @@ async def eventually(condition):
         await asyncio.sleep(0.02)
 
 
+@pytest.mark.needs("namespaces")
 def test_a_finished_run_is_replayed_with_its_text_inert(folder):
     play(folder, [HOSTILE + "\n" + fenced(f"print({HOSTILE!r}); open('/etc/shadow')"), "Second.", "Third."])
     inert = HOSTILE.replace("\x1b", "\\x1b")
@@ -38,6 +41,7 @@ def test_a_finished_run_is_replayed_with_its_text_inert(folder):
     drive(folder, steps)
 
 
+@pytest.mark.needs("namespaces")
 def test_a_model_that_repeats_itself_gets_a_warning(folder):
     play(folder, ["I will try the very same thing again and again."] * 12, settings={"limits.scripts": 0})
 
@@ -49,6 +53,7 @@ def test_a_model_that_repeats_itself_gets_a_warning(folder):
     drive(folder, steps)
 
 
+@pytest.mark.needs("namespaces")
 def test_the_keys_steer_a_live_run(live):
     folder, _ = live("ticking")
 

@@ -25,6 +25,7 @@ def pool(tmp_path):
         yield Pool(stack, tmp_path)
 
 
+@pytest.mark.needs("single-process")
 def test_a_worker_takes_only_its_languages_and_only_for_free_slots(pool):
     assert "no worker" in pool.api.run().json()["error"]
     pool.join("narrow", "--profile", "single-process", "--drain", 1)

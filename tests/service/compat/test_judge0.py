@@ -2,12 +2,14 @@
 
 import base64
 import io
+import shutil
 import zipfile
 
 import judge0
 import pytest
 from judge0 import Status
 
+from tests.conftest import need
 from tests.service.conftest import QUEUE
 from tests.service.programs import C_SUM, SLEEP, SUM
 
@@ -153,4 +155,5 @@ OVERFLOW = 'fn main() { let async = 254 + std::env::args().count() as u8; print!
     [(54, OLD_CPP, 3), (105, OLD_CPP, 6), (105, OLD_CPP.partition("}")[2], 3), (73, OVERFLOW, 11)],
 )
 def test_an_id_accepts_the_programs_that_judge0s_compiler_does(local, id, source, status):
+    need(shutil.which("rustc" if source == OVERFLOW else "g++"), "its compiler")
     assert submit(local, source, language_id=id).json()["status"]["id"] == status
