@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable
 
+_PR_SET_CHILD_SUBREAPER = 36
 # The modules that may take fresh randomness as they are imported.
 _MAY_DRAW = (
     *("numpy.random", "torch", "sympy"),  # `forking` seeds their generators again in each case
@@ -112,6 +113,7 @@ def _noting(draw: Callable[..., object], drawers: list[str]) -> Callable[..., ob
 
 def main(common: str, *names: str) -> None:
     os.write(2, b"\0")  # what came before is the interpreter's, such as a complaint about a `.pth` file
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that an orphan counts as our child
     for module in common.split():
         __import__(module)
     drawers: list[str] = []
