@@ -59,7 +59,7 @@ class JUnitTests:
         }
         text = b"".join(self._sources.values())
         self._driver = "JUnit5Driver" if b"org.junit.jupiter" in text else "JUnit4Driver"
-        self._jars = {name: _self_contained(jar) for name, jar in _jars(files, text).items()}
+        self._jars = _jars(files, text)
         self._builder, self._examiner = (self._compiled(name) for name in ("Build", "Examine"))
         driver = {f"drivers/{self._driver}.java": (_GUEST / f"{self._driver}.java").read_bytes()}
         (case,) = self._build("list", driver).result().cases
@@ -160,7 +160,7 @@ def _jars(files: Mapping[str, bytes], sources: bytes) -> dict[str, bytes]:
     names = (*(_JUNIT_5 if is_5 else ()), *(_JUNIT_4 if is_4 or not is_5 else ()))
     for name in (*names, *(["junit-vintage-engine"] if is_5 and is_4 else [])):
         try:
-            jars[f"{name}.jar"] = (_SYSTEM_JARS / f"{name}.jar").read_bytes()
+            jars[f"{name}.jar"] = _self_contained((_SYSTEM_JARS / f"{name}.jar").read_bytes())
         except OSError as error:
             package = "junit4" if name in _JUNIT_4 else "junit5"
             raise InputError(
@@ -170,20 +170,17 @@ def _jars(files: Mapping[str, bytes], sources: bytes) -> dict[str, bytes]:
 
 
 def _self_contained(jar: bytes) -> bytes:
-    """The jar, less any links to the host's jars, as Debian's have.
+    """One of the system's jars, less its links to the others.
 
     Without namespaces, javac would find those files but could not read them, and would give up.
     """
-    try:
-        original = zipfile.ZipFile(io.BytesIO(jar))
-        manifest, links = _HOST_LINKS.subn(b"", original.read(_MANIFEST))
-        if not links:
-            return jar
-        with zipfile.ZipFile(copy := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-            for name in original.namelist():
-                archive.writestr(name, manifest if name == _MANIFEST else original.read(name))
-    except (zipfile.BadZipFile, KeyError):  # javac says what is wrong with it, if anything is
+    original, copy = zipfile.ZipFile(io.BytesIO(jar)), io.BytesIO()
+    manifest, links = _HOST_LINKS.subn(b"", original.read(_MANIFEST))
+    if not links:
         return jar
+    with zipfile.ZipFile(copy, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in original.namelist():
+            archive.writestr(name, manifest if name == _MANIFEST else original.read(name))
     return copy.getvalue()
 
 
