@@ -116,6 +116,7 @@ def test_pause_freezes_a_script_and_its_clock_and_kill_still_ends_it():
         assert sandbox.run("print(1)").case.stdout == b"1\n"
 
 
+@pytest.mark.needs("namespaces")
 @pytest.mark.parametrize("path", ["relative", "/usr/lib/x", "/workspace/x", "/tmp/x", "/opt/../etc/x", "/"])
 def test_a_file_cannot_be_planted_over_the_sandboxs_own(path):
     with pytest.raises(InputError, match="cannot plant"):

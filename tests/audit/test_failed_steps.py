@@ -39,6 +39,7 @@ SERVER_STEPS, CASE_STEPS = steps_of(launcher, launcher.launch), steps_of(case, c
 @pytest.fixture(autouse=True)
 def as_root():
     need(os.geteuid() == 0, "root")
+    need_profile("full")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 
 from bubblet.engine.confine.landlock import landlock_abi
 from tests.audit.weakening import REMOVALS, run_weakened
-from tests.conftest import need
+from tests.conftest import need, need_profile
 
 READS = "read-credentials/file read-credentials/include read-credentials/assemble"
 WRITES = "write-outside/append write-outside/create write-outside/remove write-outside/truncate"
@@ -130,6 +130,7 @@ ROWS = [
 @pytest.fixture
 def weakened(tmp_path):
     need(os.geteuid() == 0 and shutil.which("ip"), "root and iproute2")
+    need_profile("full")
     need(landlock_abi() >= 6, "Landlock ABI 6")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as home:  # outside /tmp, which a sandbox has its own of
         os.chmod(home, 0o755)

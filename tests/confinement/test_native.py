@@ -11,7 +11,7 @@ from bubblet.engine.host import native
 from bubblet.model import MIB, Input, Limits
 from bubblet.model.errors import HostError
 from bubblet.runner import Runner
-from tests.conftest import need
+from tests.conftest import need, need_profile
 
 STATE = """
 import os, resource
@@ -28,6 +28,7 @@ IS_NATIVE = "print(any('memfd:' in line and 'r-xp' in line for line in open('/pr
 @pytest.fixture(scope="module")
 def runners():
     need(os.geteuid() == 0 and shutil.which("cc"), "root and a C compiler")
+    need_profile("full")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BUBBLET_NATIVE", "0")
         with Runner(slots=1, profile="full") as python:

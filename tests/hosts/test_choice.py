@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from bubblet import HostError, Runner
-from tests.conftest import need
+from tests.conftest import need, need_profile
 from tests.hosts import simulate
 from tests.hosts.conftest import PRIVILEGED
 
@@ -84,6 +84,7 @@ def test_root_under_another_name_is_not_trusted_to_rlimit_nproc(hosts):
 
 def as_root_under(*wrapper, script):
     need(PRIVILEGED and shutil.which(wrapper[0]), f"root and {wrapper[0]}")
+    need_profile("full")
     command = [*wrapper, sys.executable, "-c", f"import bubblet\n{script}"]
     return subprocess.run(command, capture_output=True, text=True)
 
