@@ -91,3 +91,12 @@ for _ in range(60):
 
     assert (counted.outcome, counted.cpu_seconds >= 0.3) == ("ok", True)
     assert (stopped.outcome, stopped.limits_hit) == ("time_limit", ("cpu_seconds",))
+
+
+@pytest.mark.parametrize("profile", [name for name in PROFILES if name != "single-process"])
+def test_a_refused_fork_is_reported_though_the_program_ends_at_once(profile):
+    source = "import os\nfor _ in range(int(input())): os.fork() or os._exit(0)"
+    with Runner(slots=1, profile=profile) as runner:
+        cases = runner.run(source, ["2", "4"] * 10, limits=Limits(processes=4)).cases
+
+    assert [case.limits_hit for case in cases] == [(), ("processes",)] * 10

@@ -154,6 +154,7 @@ class Tracer:
             self._execed.add(task)
         elif event != _SECCOMP:
             (self._alive if self._traces(message) else self._zombies).add(message)
+            self._refused |= not self._has_room()  # where RLIMIT_NPROC refuses the next, we never hear of it
             # It would wait anyway. Held here, /proc shows why, so that its memory is not counted twice.
             if event == _VFORK and message in self._alive - self._execed:
                 self._lenders[message] = task
