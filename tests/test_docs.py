@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT, need_profile
+from tests.conftest import ROOT, need, need_profile
 from tests.manual import commands_of, shows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,6 +47,8 @@ def test_python_examples_run(name):
     for example in examples:
         if "loopback" in example:
             need_profile("namespaces")
+        if 'language="c"' in example:
+            need(shutil.which("gcc"), "gcc")
         subprocess.run([sys.executable, "-c", example], cwd=ROOT, check=True)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -64,7 +65,7 @@ def test_a_weaker_profile_holds_all_ten(profile):
     assert os.listdir("/proc/self/fd") == descriptors
     assert result.items[3].price.worst == 2 * (1 if profile == "single-process" else Limits.processes)
     (compiling,) = [probe for probe in result.items[0].probes if probe.name == "include"]
-    assert (compiling.status == "left_out") == (profile == "single-process")
+    assert (compiling.status == "left_out") == (profile == "single-process" or not shutil.which("gcc"))
 
 
 @pytest.mark.needs("namespaces")

@@ -212,6 +212,8 @@ def test_a_group_is_not_starved_by_anothers_many_cases():
     ],
 )
 def test_bad_arguments_are_refused_before_anything_runs(runner, arguments, message):
+    if arguments.get("language") == "java":
+        need_language(runner, "java")
     with pytest.raises(InputError, match=message):
         runner.submit("pass", **arguments)
 

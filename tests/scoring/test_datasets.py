@@ -14,6 +14,7 @@ from pyarrow import parquet
 
 from bubblet.grading import evaluate
 from bubblet.model.errors import InputError
+from tests.conftest import need
 
 HUMANEVAL_PLUS = {
     "task_id": "HumanEval/0",
@@ -187,6 +188,7 @@ def test_codecontests_is_read_from_parquet_files(runner, tmp_path):
 
 
 def test_codecontests_takes_any_language_and_named_files(scored):
+    need(shutil.which("gcc"), "gcc")
     in_c = '#include <stdio.h>\nint main(void) { int n; scanf("%d", &n); printf("%.6f", n / 3.0); }'
     samples = [{"solution": in_c, "language": "C"}, "print(1)", "print(round(int(input()) / 3, 4))"]
     assert verdicts(scored(CODECONTESTS, *samples)) == ["accepted", "wrong_answer", "wrong_answer"]

@@ -2,6 +2,7 @@ import functools
 import importlib.util
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ import pytest
 from bubblet import reward
 from bubblet.model.errors import BubbletError, InputError
 from bubblet.runner import Runner
+from tests.conftest import need
 
 RIGHT = "Here it is:\n```python\ndef add(a, b):\n    return a + b\n```\nUse it so:\n```python\nadd(1, 2)\n```"
 WRONG = "```python\ndef add(a, b):\n    return 3\n```"
@@ -185,6 +187,7 @@ def test_a_checker_accepts_any_right_answer(runner, tree):
 
 
 def test_a_reply_may_be_in_another_language(runner):
+    need(shutil.which("gcc"), "gcc")
     program = '#include <stdio.h>\nint main(void) { puts("0.5"); }'
     in_c = fenced(program, language="c") + fenced("gcc a.c", language="sh").join("\n\n")
     assert reward.score([in_c, fenced("print(0.5)")], [HALF] * 2, runner=runner) == [1, 1]

@@ -1,6 +1,7 @@
 """The Python client, against a runner's own answers."""
 
 import json
+import shutil
 import subprocess
 import sys
 import uuid
@@ -21,6 +22,7 @@ from bubblet.model.submission import Submission
 from bubblet.service.api.ceilings import Ceilings
 from bubblet.service.api.schema import read_submission
 from bubblet.service.backends.backend import Ending
+from tests.conftest import need
 from tests.service.programs import C_SUM, SLEEP, SUM
 
 
@@ -56,6 +58,7 @@ sys.exit(data == b"stop")"""
 
 
 def test_it_compiles_and_tests_as_grading_needs(client, runner):
+    need(shutil.which("gcc"), "gcc")
     program = client.compile(C_SUM, language=client.language_of("SUM.C"))
 
     assert client.run(program, ["1 2"]).cases[0].stdout == b"3\n"

@@ -34,6 +34,8 @@ def zipped(files):
 
 
 def test_the_client_sees_success_wrong_answer_compile_error_and_time_limit(client):
+    need(shutil.which("g++"), "g++")
+
     def run(source, language, **options):
         return judge0.run(client=client, source_code=source, language=language, **options)
 

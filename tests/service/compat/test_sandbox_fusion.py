@@ -1,6 +1,7 @@
 """SandboxFusion's routes, through its own Python client and as verl uses them."""
 
 import base64
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,6 +14,7 @@ from sandbox_fusion import (
     summary_run_code_result,
 )
 
+from tests.conftest import need
 from tests.service.conftest import QUEUE, SANDBOXES
 from tests.service.programs import C_SUM, SLEEP, SUM
 
@@ -30,6 +32,7 @@ def run(api, code, language="python", **fields):
 
 
 def test_the_client_sees_success_wrong_answer_compile_error_and_time_limit(api):
+    need(shutil.which("g++"), "g++")
     results = [
         run(api, C_SUM, "cpp", stdin="1 2"),
         run(api, "assert 1 + 2 == 4"),
@@ -155,6 +158,7 @@ def test_more_notebooks_than_the_quota_wait_their_turn(local):
 
 
 def test_a_failing_assert_in_java_does_not_pass(api):
+    need(shutil.which("javac"), "javac")
     source = "public class Main { public static void main(String[] words) { assert 1 + 2 == 4; } }"
 
     result = run(api, source, "java", compile_timeout=120, run_timeout=60)
