@@ -100,3 +100,15 @@ def test_a_refused_fork_is_reported_though_the_program_ends_at_once(profile):
         cases = runner.run(source, ["2", "4"] * 10, limits=Limits(processes=4)).cases
 
     assert [case.limits_hit for case in cases] == [(), ("processes",)] * 10
+
+
+@pytest.mark.parametrize("profile", ["full", "landlock"])
+def test_a_program_may_use_all_its_processes_unreported_where_refusals_are_heard(profile):
+    source = """import os
+for _ in range(3):  # each stays as a zombie, which holds its place but which no sample counts
+    os.waitid(os.P_PID, os.fork() or os._exit(0), os.WEXITED | os.WNOWAIT)
+"""
+    with Runner(slots=1, profile=profile) as runner:
+        cases = runner.run(source, [""] * 10, limits=Limits(processes=4)).cases
+
+    assert [(case.outcome, case.limits_hit) for case in cases] == [("ok", ())] * 10

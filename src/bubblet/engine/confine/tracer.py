@@ -127,6 +127,7 @@ class Tracer:
         _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGCHLD])
 
     def _resume(self, task: int, number: int, event: int) -> None:
+        admitted = task in self._forking
         self._alive.add(task)
         self._forking.discard(task)
         self._stopped.discard(task)
@@ -140,13 +141,13 @@ class Tracer:
                 return
             if event and event != _STOP:
                 k.syscall("ptrace", _GETEVENTMSG, task, 0, ctypes.byref(self._message))
-                self._on_event(task, event, self._message.value)
+                self._on_event(task, event, self._message.value, admitted)
             if task not in self._lenders.values():
                 k.syscall("ptrace", _CONT, task, 0, 0 if event else number)
         except (ProcessLookupError, ChildProcessError):
             pass  # it has been killed meanwhile, which we shall hear of
 
-    def _on_event(self, task: int, event: int, message: int) -> None:
+    def _on_event(self, task: int, event: int, message: int, admitted: bool) -> None:
         if event == _EXEC:
             self._forget(task)
             self._forget(message)  # a thread that calls exec takes its process's id
@@ -154,7 +155,8 @@ class Tracer:
             self._execed.add(task)
         elif event != _SECCOMP:
             (self._alive if self._traces(message) else self._zombies).add(message)
-            self._refused |= not self._has_room()  # where RLIMIT_NPROC refuses the next, we never hear of it
+            if not admitted:  # RLIMIT_NPROC decides instead, and we would never hear it refuse the next
+                self._refused |= not self._has_room()
             # It would wait anyway. Held here, /proc shows why, so that its memory is not counted twice.
             if event == _VFORK and message in self._alive - self._execed:
                 self._lenders[message] = task

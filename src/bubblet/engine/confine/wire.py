@@ -45,7 +45,7 @@ IMAGE, SPARE_WORD, FIRST_DESCRIPTOR_WORD = Struct("3i"), 3, 4
 # and what that must be, or -1.
 CALL = Struct("7q4i")
 
-# What a tracer keeps in the ledger: the CPU seconds of the dead, whether it has refused a new process, how
+# What a tracer keeps in the ledger: the CPU seconds of the dead, whether the process limit was hit, how
 # many threads a signal has stopped, how many wait in vfork, and how many are alive. Their ids follow.
 LEDGER = Struct("=d?3xiii")
 
