@@ -87,6 +87,29 @@ def test_javascript_s_garbage_does_not_meet_a_small_limit(runner):
     assert run(runner, "javascript", source, memory_bytes=64 * MIB).ok
 
 
+# Each holds as many MiB as its input says, and replaces them until it has made 500 MiB of garbage.
+CHURNING = {
+    "go": """package main
+import "fmt"
+func main() {
+    var mib int; fmt.Scan(&mib); held := make([][]byte, mib << 10)
+    for i := 0; i < (mib + 500) << 10; i++ {
+        piece := make([]byte, 1024); piece[0] = 1; held[i % len(held)] = piece
+    }
+}""",
+    "pypy": """mib = int(input())
+held = [None] * (mib << 10)
+for i in range((mib + 500) << 10): held[i % len(held)] = [i] * 128""",
+}
+
+
+@pytest.mark.parametrize(("language", "live_mib"), [("go", 144), ("pypy", 100)])
+def test_a_collector_is_told_the_memory_limit(runner, language, live_mib):
+    report = run(runner, language, CHURNING[language], [str(live_mib), "300"], memory_bytes=256 * MIB)
+
+    assert [case.outcome for case in report.cases] == ["ok", "memory_limit"]
+
+
 def test_eight_numpy_programs_multiply_at_once_in_256_mb():
     source = "import numpy as np; a = np.ones((300, 300)); print((a @ a)[0, 0])"
     with Runner(slots=8) as runner:

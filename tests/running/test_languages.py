@@ -168,6 +168,26 @@ def test_an_unknown_dialect_lists_the_known(runner):
         runner.run("", language="rust:1999")
 
 
+@pytest.mark.parametrize(
+    ("language", "source"),
+    [
+        ("bash", 'printf %s "$ROOM$OTHER"'),
+        ("python", "import os; print(end=os.getenv('ROOM') + os.getenv('OTHER'))"),
+    ],
+)
+def test_a_variable_follows_each_submission_s_limit_and_the_policy_prints_it(tmp_path, language, source):
+    (tmp_path / "sized.toml").write_text(
+        f'[{language}.environment]\nROOM = "{{half_mib}}/{{seven_eighths_mib}}"\nOTHER = "{{main}}"'
+    )
+    with Runner(slots=1, languages=tmp_path / "sized.toml") as runner:
+        need(runner.languages()[language] is None, language)
+        asked = Limits(memory_bytes=64 * MIB), None, Limits(memory_bytes=64 * MIB)
+        seen = [runner.run(source, language=language, limits=limits).cases[0].stdout for limits in asked]
+
+        assert seen == [b"32/56{main}", b"256/448{main}", b"32/56{main}"]
+        assert runner.policy()["environment"][language]["ROOM"] == "256/448"
+
+
 def test_a_language_that_an_operator_declared_whole_takes_nothing_from_ours(tmp_path):
     (tmp_path / "old.toml").write_text(
         '[haskell]\nextensions = ".hs"\nrun = "cat {source}"\nself_test = "42"'

@@ -1,10 +1,6 @@
 """The languages: each a short declaration with a self-test.
 
-In a command, `{source}` is the program's file, `{main}` its entry point, `{memory_mib}` the memory limit,
-and `{half_mib}`, `{eighth_mib}` and `{ample_mib}` are a half, an eighth, and a gibibyte more than that.
-`{heap_mib}` is the largest heap to give this host's JVM.
-`{stack_mib}` is 256, or less where the operator limits address space.
-`{main_stack_kib}` is how much of the main stack a runtime can count on.
+In a command, `{source}` is the program's file and `{main}` its entry point. `placeholders` has the sizes.
 In a project, a compiler's `{source}` is every source, and `{includes}` the options that find its headers.
 A compiler writes into `out/`, which is all that a case gets from it.
 """
@@ -153,6 +149,7 @@ BUILT_IN = (
         folders=("pkg", "src", "VERSION", "go.env"),
         environment={
             "GOMAXPROCS": "2",
+            "GOMEMLIMIT": "{seven_eighths_mib}MiB",  # or it collects only once its heap has doubled
             "GOTOOLCHAIN": "local",
             "CGO_ENABLED": "0",
             "GO111MODULE": "off",
@@ -274,8 +271,13 @@ BUILT_IN = (
         extensions=(),  # .py stays CPython's
         source="main.py",
         run=_words("pypy3 {source}"),
-        # Without a size for its nursery it reads /proc/cpuinfo, and complains when it cannot.
-        environment={"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "PYPY_GC_NURSERY": "4MB"},
+        environment={
+            "PYTHONHASHSEED": "0",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYPY_GC_NURSERY": "4MB",  # or it reads /proc/cpuinfo, and complains when it cannot
+            "PYPY_GC_MAX_DELTA": "{eighth_mib}MB",  # the most garbage that it lets gather
+            "PYPY_GC_INCREMENT_STEP": "{memory_mib}MB",  # so that no more gathers while it collects
+        },
         reserved_bytes=4 * _GIB,  # a high recursion limit reserves its stack at once
         self_test="print(sum(map(int, input().split())))",
     ),

@@ -1,14 +1,13 @@
 """From a source to the jobs that compile it and run it."""
 
 import re
-import resource
 import sys
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from bubblet.engine.policy.jobs import Job, Template
-from bubblet.engine.policy.rlimits import affordable_stack
 from bubblet.languages import java
+from bubblet.languages.placeholders import filled, sizes_for
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import MIB, Case, Input, Limits, Outcome
 from bubblet.model.errors import InputError
@@ -20,7 +19,6 @@ COMPILE_LIMITS = Limits(
     cpu_seconds=30, memory_bytes=1024 * MIB, processes=128, output_bytes=MIB, disk_bytes=256 * MIB
 )
 LARGEST_ARTIFACT_BYTES = 64 * MIB
-_THREAD_STACK_BYTES = 256 * MIB  # for a runtime that is told the size
 
 # A fork server that has imported these saves a case up to 15 ms, but costs each fork a little, so only
 # programs that name one get it. The choice is about speed alone: every server has the same walls.
@@ -96,8 +94,10 @@ def compile_job(toolchain: Toolchain, program: Program, memory_budget_bytes: int
     # A compiler would take a name such as -x.c or @x.c for an option.
     paths = [path if path[0].isalnum() else f"./{path}" for path in program._sources]
     argv = _command(toolchain, program, command, paths or [program._source_name], limits)
-    folders = tuple(folders_of([*program._files, "out/main"]))
-    return Job(Template(toolchain.runtime), argv, program._files, limits, folders=folders)
+    folders, variables = tuple(folders_of([*program._files, "out/main"])), own_variables(toolchain, limits)
+    return Job(
+        Template(toolchain.runtime), argv, program._files, limits, folders=folders, variables=variables
+    )
 
 
 def compiled(toolchain: Toolchain, program: Program, case: Case) -> Program:
@@ -144,6 +144,7 @@ def case_job(
         files,
         limits,
         folders=tuple(folders_of(files)),
+        variables=own_variables(toolchain, limits),
         loopback=loopback,
         # The compiler imports modules, so with a file beside the script a submission could act too early.
         # A script that calls trusted modules is mostly the same for one submission after another.
@@ -163,29 +164,25 @@ def with_input(job: Job, item: bytes | Input) -> tuple[Job, bytes]:
     return job, as_bytes(item.stdin, "an input")
 
 
+def own_variables(toolchain: Toolchain, limits: Limits) -> tuple[tuple[str, str], ...]:
+    """The variables that depend on a job's limits, and so are not its runtime's."""
+    return tuple(
+        (name, filled(text, sizes_for(limits, toolchain.version)._asdict()))
+        for name, text in toolchain.sized_variables.items()
+    )
+
+
 def _command(
     toolchain: Toolchain, program: Program, words: tuple[str, ...], sources: Sequence[str], limits: Limits
 ) -> tuple[str, ...]:
-    mib = limits.memory_bytes // MIB
-    values = {"source": sources[0], "main": program._main, "memory_mib": mib, "ample_mib": mib + 1024}
-    values |= {"half_mib": mib // 2, "eighth_mib": max(mib // 8, 1)}
-    values |= {"heap_mib": java.heap_mib(toolchain.version, mib)}
-    stack = affordable_stack(_THREAD_STACK_BYTES)
-    values |= {"stack_mib": stack // MIB, "main_stack_kib": _main_stack_kib(stack)}
+    values = {"source": sources[0], "main": program._main, **sizes_for(limits, toolchain.version)._asdict()}
     argv = [toolchain.programs.get(words[0], words[0])]
     for word in words[1:]:
         if word in ("{source}", "{includes}"):
             argv += sources if word == "{source}" else _include_options(program)
         else:
-            argv.append(re.sub(r"\{(\w+)\}", lambda match: str(values.get(match[1], match[0])), word))
+            argv.append(filled(word, values))
     return tuple(argv)
-
-
-def _main_stack_kib(affordable_bytes: int) -> int:
-    """A runtime that checks its own depth must stop well short of the real stack's end."""
-    hard = resource.getrlimit(resource.RLIMIT_STACK)[1]
-    real = affordable_bytes if hard == resource.RLIM_INFINITY else min(affordable_bytes, hard)
-    return min(real * 3 // 4 // 1024, 65500)
 
 
 def _include_options(program: Program) -> list[str]:

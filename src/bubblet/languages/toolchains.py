@@ -14,6 +14,7 @@ from bubblet.engine.policy.jobs import Runtime
 from bubblet.engine.policy.mounts import beneath
 from bubblet.languages import java
 from bubblet.languages.builtin import Language
+from bubblet.languages.placeholders import split_variables
 from bubblet.model.errors import LanguageError
 
 SYSTEM = {
@@ -60,6 +61,7 @@ class Toolchain(NamedTuple):
     runtime: Runtime
     warm: bool = False
     version: tuple[int, ...] = ()  # known only for Python and the JVM
+    sized_variables: Mapping[str, str] = {}  # with placeholders, which each job fills
 
 
 def find_toolchain(language: Language) -> Toolchain:
@@ -73,10 +75,10 @@ def find_toolchain(language: Language) -> Toolchain:
         programs[name] = found
         paths |= installation(found, language.folders, f"the {language.name} toolchain")
     search = [os.path.dirname(program) for program in programs.values()]
-    environment = {"PATH": _path(search), **language.environment}
+    environment, sized = split_variables({"PATH": _path(search), **language.environment})
     runtime = Runtime(paths, environment, language.reserved_bytes)
     version = java.version_of(programs["java"]) if "java" in programs else ()
-    return Toolchain(language, programs, runtime, version=version)
+    return Toolchain(language, programs, runtime, version=version, sized_variables=sized)
 
 
 def find_python(language: Language, python: str | None) -> Toolchain:
@@ -109,16 +111,17 @@ def find_python(language: Language, python: str | None) -> Toolchain:
     paths[_FONT_SETTINGS] = "settings for Fontconfig, which plots use"
     if any(os.path.isdir(f"{site}/matplotlib") for site in facts["sites"] if site.startswith("/usr/lib/")):
         paths |= dict.fromkeys(_DEBIAN_MATPLOTLIB, "the data of Debian's matplotlib")
-    environment = {"PATH": _path([folder]), "FONTCONFIG_FILE": _FONT_SETTINGS, **language.environment}
+    fixed, sized = split_variables(language.environment)
+    environment = {"PATH": _path([folder]), "FONTCONFIG_FILE": _FONT_SETTINGS, **fixed}
     if facts["user"] and os.path.isdir(facts["user"][1]):
         environment["PYTHONUSERBASE"] = facts["user"][0]
         paths[facts["user"][1]] = "Python's site-packages"
     if libraries in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
         environment["LD_LIBRARY_PATH"] = libraries  # some builds cannot find their own libpython
-    warm = facts["kind"] == "cpython" and facts["version"] >= [3, 11] and len(language.run) == 2
+    warm = facts["kind"] == "cpython" and facts["version"] >= [3, 11] and len(language.run) == 2 and not sized
     reserved_bytes = language.reserved_bytes + _FREE_THREADED_BYTES * ("t" in facts["abi"])
     runtime = Runtime(paths, environment, reserved_bytes)
-    return Toolchain(language, {language.run[0]: executable}, runtime, warm, tuple(facts["version"]))
+    return Toolchain(language, {language.run[0]: executable}, runtime, warm, tuple(facts["version"]), sized)
 
 
 def installation(program: str, folders: Sequence[str], reason: str) -> dict[str, str]:

@@ -10,7 +10,9 @@ from bubblet.engine.policy.jobs import Place
 from bubblet.engine.policy.policy import FIRST_UID, NAMESPACE_UID, Policy
 from bubblet.engine.policy.rlimits import open_files
 from bubblet.languages.catalog import Catalog
+from bubblet.languages.programs import own_variables
 from bubblet.languages.toolchains import Toolchain
+from bubblet.model import Limits
 from bubblet.model.items import ITEMS
 
 _ACCESS = {"read-file": "read", "device": "write"}
@@ -39,6 +41,7 @@ def digest_of(policy: Policy, catalog: Catalog) -> str:
 def describe_policy(
     engine: Engine,
     catalog: Catalog,
+    limits: Limits,
     *only: str,
     with_cache: Callable[[Toolchain], Toolchain] = lambda same: same,
 ) -> dict[str, Any]:
@@ -53,9 +56,13 @@ def describe_policy(
         "identity": _identity(policy),
         "landlock_abi": policy.landlock_abi,
         "open_files": open_files(policy.profile),
-        "environment": {name: policy.environment(each.runtime, place) for name, each in toolchains.items()},
+        "environment": {
+            name: policy.environment(each.runtime, place) | dict(own_variables(each, limits))
+            for name, each in toolchains.items()
+        },
         "mounts": {name: _mounts(policy, with_cache(each), place) for name, each in toolchains.items()},
         "syscalls": _syscalls(policy),
+        "limits": limits.to_json(),
     }
 
 

@@ -242,10 +242,10 @@ class Runner:
     def _policy(self, *only: str) -> dict[str, Any]:
         passed_over = self._engine.passed_over
         why = "; ".join(f"not {name}: {reason}" for name, reason in passed_over.items())
-        return describe_policy(self._engine, self._catalog, *only, with_cache=self._caches.in_use) | {
+        limits, with_cache = self._default_limits, self._caches.in_use
+        return describe_policy(self._engine, self._catalog, limits, *only, with_cache=with_cache) | {
             "why": why or f"a trial program ran under {self.profile}",
             "unlock": "; and ".join(dict.fromkeys(passed_over.values())) or None,
-            "limits": self._default_limits.to_json(),
             "compile_limits": COMPILE_LIMITS.to_json(),
             "slots": self._slots,
             "memory_budget_bytes": self._budget.total_bytes,

@@ -49,8 +49,8 @@ def confine(calls: CallList, server: Settings, plan: Plan) -> None:
     close_descriptors(calls, keep=streams)  # open files bypass path rules
     if server["python"]:
         close_report(calls)  # so that the program cannot forge one
-    else:
-        execute(calls, plan.argv, server["environment"])  # closes the report, or fails into it
+    else:  # this closes the report, or fails into it
+        execute(calls, plan.argv, server["environment"] | dict(plan.variables))
 
 
 @step

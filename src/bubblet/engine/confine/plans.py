@@ -47,6 +47,7 @@ class Plan(NamedTuple):
     """One case. Submissions of about the same size have equal plans, and so can share one list of calls."""
 
     argv: tuple[str, ...]  # a program to exec or, in a warm server, the script and its arguments
+    variables: tuple[tuple[str, str], ...]  # for that exec, besides the server's
     folder: str
     # Each absolute path and size. Their contents follow the calls, in this order. The last may be smaller.
     files: tuple[tuple[str, int], ...]

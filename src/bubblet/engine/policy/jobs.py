@@ -38,6 +38,7 @@ class Job(NamedTuple):
     limits: Limits
     args: tuple[str, ...] = ()  # follow `argv` untouched
     folders: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()  # besides its runtime's. A warm job can have none
     loopback: bool = False
     shares_bytecode: bool = False
 

@@ -82,6 +82,7 @@ class PlanFile:
         )
         return Plan(
             argv=(*(word.replace("{folder}", work).replace("{tmp}", tmp) for word in job.argv), *job.args),
+            variables=job.variables,
             folder=self._place.working_folder,
             files=tuple(zip([f"{work}/{path}" for path in job.files], sizes, strict=True)),
             folders=tuple(f"{work}/{path}" for path in job.folders),

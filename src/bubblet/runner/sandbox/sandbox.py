@@ -97,8 +97,7 @@ class Sandbox(SandboxMethods):
 
     def policy(self) -> dict[str, Any]:
         """What a script can reach, as JSON."""
-        described = describe_policy(self._workspace.engine, self._workspace.catalog)
-        return described | {"limits": self._limits.to_json()}
+        return describe_policy(self._workspace.engine, self._workspace.catalog, self._limits)
 
     def pause(self) -> None:
         """Freeze what is running and whatever starts later. The wall clock stops too."""
