@@ -31,6 +31,7 @@ from bubblet.judging.failures import did_not_parse
 from bubblet.model.comparison import Comparison
 from bubblet.model.errors import SandboxError
 from bubblet.model.sandbox.results import CodeResult
+from bubblet.runner.allocations import names_allocation
 from bubblet.runner.sandbox.pipes import Pipes
 from bubblet.runner.sandbox.results import parse_results
 
@@ -209,6 +210,7 @@ def statuses(data):
 def crashes(data):
     """What is shown of a program's errors is short, and was printed."""
     error_line(data)
+    names_allocation(data)
     did_not_parse(Case(Outcome.RUNTIME_ERROR, exit_code=1, stderr=data))
     for lines in (excerpts.start_of(data), excerpts.ends_of(data), excerpts.around(data, len(data) // 2)):
         assert len(lines) < 70 and all(len(line.text) < 250 and line.text in data for line in lines)

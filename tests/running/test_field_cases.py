@@ -51,6 +51,30 @@ public class Main { public static void main(String[] words) {
     assert [case.outcome for case in report.cases] == ["ok", "ok", "memory_limit"]
 
 
+def test_however_java_runs_out_of_memory_it_is_a_memory_limit(runner):
+    source = """import java.util.*;
+public class Main { static List<Object> held = new LinkedList<>();
+    static int fill(String what, int depth) {
+        if (depth > 0) return fill(what, depth - 1) + 1;
+        while (true) held.add(what.contains("direct") ? java.nio.ByteBuffer.allocateDirect(1 << 20)
+            : what.contains("threads") ? sleeper() : new long[what.contains("deep") ? 2_000_000_000 : 1]);
+    }
+    static Thread sleeper() {
+        Thread t = new Thread(() -> { while (true) java.util.concurrent.locks.LockSupport.park(); });
+        t.setDaemon(true); t.start(); return t;
+    }
+    public static void main(String[] words) {
+        String what = new Scanner(System.in).nextLine();
+        Runnable work = () -> fill(what, what.contains("deep") ? 2000 : 0);
+        if (what.contains("aside")) new Thread(work).start(); else work.run();
+} }"""
+    ways = ["small", "small aside", "deep", "deep aside", "direct"]
+
+    report = run(runner, "java", source, [*ways, "threads"], memory_bytes=96 * MIB, processes=32)
+
+    assert [case.outcome for case in report.cases] == ["memory_limit"] * len(ways) + ["runtime_error"]
+
+
 def test_java_can_hold_most_of_its_limit_in_one_array(runner):
     source = "class A { public static void main(String[] w) { System.out.print(new int[45000000].length); } }"
 

@@ -54,10 +54,69 @@ def test_an_allocation_that_the_limit_could_never_hold_is_a_memory_limit(runner,
     assert [(case.outcome, case.limits_hit) for case in cases] == [("memory_limit", ("memory_bytes",))] * 2
 
 
+@pytest.mark.parametrize("language", ["c", "cpp"])
+def test_so_is_a_global_array_that_is_too_large_to_load(runner, sampled, language):
+    need(runner.languages()[language] is None, language)
+    source = "int grid[%d][1000]; int main(int n, char **w) { grid[n][n] = n; return **(int **)&grid[5][0]; }"
+
+    def outcome(each, rows):
+        return (
+            each.run(source % rows, language=language, limits=Limits(memory_bytes=128 * MIB)).cases[0].outcome
+        )
+
+    assert [outcome(runner, 10**9), outcome(sampled, 400_000)] == ["memory_limit"] * 2
+    assert outcome(runner, 50_000) == "runtime_error"  # that one loads, and follows a null pointer
+
+
+IN_A_THREAD = {
+    "python": """import threading
+def work(): [0] * 10**11 if what != "crash" else 1 / 0
+what = input()
+if what == "answer": print(42)
+threading.Thread(target=work).start()""",
+    "java": """class Main { public static void main(String[] w) {
+        String what = new java.util.Scanner(System.in).next();
+        if (what.equals("answer")) System.out.println(42);
+        new Thread(() -> { long[] a = new long[what.equals("crash") ? -1 : 2_000_000_000]; }).start(); } }""",
+}
+
+
+@pytest.mark.parametrize("language", IN_A_THREAD)
+def test_so_is_a_thread_s_allocation_that_left_the_program_with_nothing_to_print(runner, language):
+    need(
+        runner.languages()[language] is None and runner.profile != "single-process", f"threads in {language}"
+    )
+
+    report = runner.run(IN_A_THREAD[language], ["silent", "answer", "crash"], language=language)
+
+    assert [case.outcome for case in report.cases] == ["memory_limit", "ok", "ok"]
+    assert all(b"Exception in thread" in case.stderr for case in report.cases)
+
+
 @pytest.mark.parametrize(("then", "outcome"), [("print(1)", "ok"), ("1 / 0", "runtime_error")])
 def test_a_program_that_catches_a_refused_allocation_is_judged_by_what_it_does_next(runner, then, outcome):
     source = f"import traceback\ntry: [0] * 10**11\nexcept MemoryError: traceback.print_exc()\n{then}"
     assert runner.run(source).cases[0].outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("language", "source", "outcome"),
+    [
+        ("c", 'int main(void) {\n\tfprintf(stderr, "Out of memory");\n}', "compile_error"),
+        ("java", "class A { int a = new java.lang.OutOfMemoryError() }", "compile_error"),
+        ("rust", 'fn main() {\n    let n: u8 = "not enough memory";\n}', "compile_error"),
+        ("python", 'print "Out of memory"', "runtime_error"),
+        ("javascript", 'if (undefined.full) throw "Out of memory"', "runtime_error"),
+    ],
+)
+def test_a_quoted_line_of_the_source_is_not_taken_for_a_refused_allocation(runner, language, source, outcome):
+    need(runner.languages()[language] is None, language)
+
+    report = runner.run(source, language=language)
+
+    failed = report.compile or report.cases[0]
+    assert b"emory" in failed.stderr
+    assert (failed.outcome, failed.limits_hit) == (outcome, ())
 
 
 MANY_THREADS = {

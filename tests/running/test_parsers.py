@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from bubblet.languages.declarations import read_languages
 from bubblet.languages.java import main_class, source_name
 from bubblet.model.files import relative_path
 from bubblet.model.text import parse_size, printable
+from bubblet.runner.allocations import static_bytes
 from tests.conftest import ROOT
 
 KNOWN = {language.name: language for language in BUILT_IN}
@@ -47,6 +49,18 @@ def test_a_case_keeps_its_bytes_through_json(stdout, stderr, files):
     case = Case(Outcome.OK, exit_code=0, stdout=stdout, stderr=stderr, files=files)
 
     assert Case.from_json(json.loads(json.dumps(case.to_json()))) == case
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2**64 - 1)), max_size=8), st.data())
+def test_an_executable_takes_what_its_loaded_segments_do_and_a_damaged_one_raises_nothing(segments, data):
+    header = struct.pack("<16sHHIQQQIHHH6x", b"\x7fELF\2\1", 2, 62, 1, 0, 64, 0, 0, 64, 56, len(segments))
+    whole = header + b"".join(
+        struct.pack("<IIQQQQQQ", kind, 6, 1, 2, 3, 4, size, 5) for kind, size in segments
+    )
+    cut = data.draw(st.integers(0, len(whole)))
+
+    assert static_bytes(whole) == sum(size for kind, size in segments if kind == 1)
+    assert static_bytes(whole[:cut] + data.draw(st.binary())) >= 0
 
 
 @given(st.text("ab./\0", max_size=12))

@@ -1,10 +1,11 @@
 """Naming what happened to a case, from the engine's account of its end."""
 
-import signal
 from collections.abc import Mapping
 
+from bubblet.engine.policy.jobs import Job
 from bubblet.engine.supervise.process import End
 from bubblet.model import Case, Limits, Outcome
+from bubblet.runner.allocations import died_of_allocation, gave_nothing_for_want_of_memory
 
 _LIMITS = ("cpu_seconds", "wall_seconds", "memory_bytes", "processes", "output_bytes", "disk_bytes")
 _OUTCOMES = {  # of the limits that end a case, the first that it hit names the outcome
@@ -13,24 +14,20 @@ _OUTCOMES = {  # of the limits that end a case, the first that it hit names the 
     "cpu_seconds": Outcome.TIME_LIMIT,
     "wall_seconds": Outcome.TIME_LIMIT,
 }
-_CRASHES = (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT)
-
-# How runtimes report an allocation that they or the kernel refused, as they die of it. To forge one only
-# changes one failure's name for another's.
-_REFUSED_ALLOCATION = (
-    *(b"std::bad_alloc", b"memory allocation of", b"runtime: out of memory", b"fatal error: out of memory"),
-    *(b"runtime: cannot allocate memory", b"heap out of memory", b"Array buffer allocation failed"),
-    *(b"OutOfMemoryError: Java heap", b"OutOfMemoryError: Requested array", b"OutOfMemoryException"),
-    *(b"failed to allocate memory", b": cannot allocate", b"not enough memory", b"Out of memory"),
-    *(b"main: out of memory", b"exception Out_of_memory", b"Runtime error 203 "),
-)
-_REPORT_BYTES = 16 << 10  # some runtimes put their report before a long trace
 
 
-def case_of(end: End, limits: Limits, files: Mapping[str, bytes] = {}, *, fitted: bool = True) -> Case:
-    """`fitted` says whether the files that were to be collected all fitted."""
-    hit = end.limits_hit if fitted else end.limits_hit | {"output_bytes"}
-    if end.code and not (end.stopped or hit & _OUTCOMES.keys()) and _died_of_allocation(end, limits):
+def case_of_job(end: End, job: Job, files: Mapping[str, bytes], *, fitted: bool) -> Case:
+    """For a whole program. `fitted` says whether the files that were to be collected all fitted."""
+    if not fitted:
+        end = end._replace(limits_hit=end.limits_hit | {"output_bytes"})
+    if _ended_by_itself(end) and gave_nothing_for_want_of_memory(end, job):
+        end = end._replace(limits_hit=end.limits_hit | {"memory_bytes"})
+    return case_of(end, job.limits, files)
+
+
+def case_of(end: End, limits: Limits, files: Mapping[str, bytes] = {}) -> Case:
+    hit = end.limits_hit
+    if _ended_by_itself(end) and died_of_allocation(end, limits):
         hit |= {"memory_bytes"}
     outcome = Outcome.SKIPPED if end.stopped else Outcome.RUNTIME_ERROR if end.code else Outcome.OK
     return Case(
@@ -49,10 +46,5 @@ def case_of(end: End, limits: Limits, files: Mapping[str, bytes] = {}, *, fitted
     )
 
 
-def _died_of_allocation(end: End, limits: Limits) -> bool:
-    if end.code in _CRASHES and end.largest_allocation_bytes > limits.memory_bytes:
-        return True
-    report = end.stderr[-_REPORT_BYTES:]
-    if b"Traceback (most recent call last)" in report:  # only Python's last line is what it died of
-        return report.rstrip().rpartition(b"\n")[2].partition(b":")[0].endswith(b"MemoryError")
-    return any(words in report for words in _REFUSED_ALLOCATION)
+def _ended_by_itself(end: End) -> bool:
+    return not (end.stopped or end.limits_hit & _OUTCOMES.keys())

@@ -8,7 +8,7 @@ from bubblet.languages import programs
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Case, Outcome
 from bubblet.model.program import Program
-from bubblet.runner.outcomes import case_of
+from bubblet.runner.outcomes import case_of_job
 from bubblet.runner.scheduler import Work
 from bubblet.runner.slots import Slot
 
@@ -25,7 +25,7 @@ def run_job(
         watch.run(lambda: process.kill() if work.cancelled else None)
         end = process.end()
         files, fitted = process.collect(collect, most_bytes) if collect else ({}, True)
-        return case_of(end, job.limits, files, fitted=fitted), max(end.own_seconds, end.cpu_seconds)
+        return case_of_job(end, job, files, fitted=fitted), max(end.own_seconds, end.cpu_seconds)
 
     return slot.run(job.limits.memory_bytes, attempt)
 

@@ -16,7 +16,7 @@ from bubblet.engine.supervise.watch import Watch
 from bubblet.languages.programs import case_job, making_room, with_input
 from bubblet.model import MIB, Case, Input, Limits, Outcome, Submission
 from bubblet.model.program import Program
-from bubblet.runner.outcomes import case_of
+from bubblet.runner.outcomes import case_of_job
 from bubblet.runner.pipes import close_end, open_pipe
 from bubblet.runner.runner import Runner
 from bubblet.runner.scheduler import Work
@@ -202,4 +202,4 @@ class _Talk:
     def _ended(process: Process, collect: Sequence[str] = ()) -> Case:
         end = process.end()
         files, fitted = process.collect(collect, process.job.limits.disk_bytes) if collect else ({}, True)
-        return case_of(end, process.job.limits, files, fitted=fitted)
+        return case_of_job(end, process.job, files, fitted=fitted)
