@@ -9,7 +9,7 @@ import pytest
 
 from bubblet import Limits, Runner
 from bubblet.languages import programs
-from tests.conftest import java_version, need
+from tests.conftest import java_version, need, need_language
 
 MIB = 1 << 20
 SUM_CPP = '#include <cstdio>\nint main() { int a, b; scanf("%d %d", &a, &b); printf("%d\\n", a + b); }'
@@ -237,6 +237,33 @@ def test_a_java_class_may_have_any_name(runner, start):
     source = start + ' public static void main(String[] words) { System.out.println("\u00e9"); } }'
 
     assert outputs(run(runner, "java", source)) == ["\u00e9\n".encode()]
+
+
+READS_A_FILE_AT_HOME = """#include <stdio.h>
+int main(void) {
+#ifndef ONLINE_JUDGE
+    freopen("input.txt", "r", stdin);
+#endif
+    putchar(getchar());
+}"""
+ASKS_FOR_A_JUDGE = {
+    "c": READS_A_FILE_AT_HOME,
+    "cpp": READS_A_FILE_AT_HOME,
+    "cpp:gnu++17": READS_A_FILE_AT_HOME,
+    "java": """class A { public static void main(String[] words) throws Exception {
+        if (System.getProperty("ONLINE_JUDGE") == null)
+            System.setIn(new java.io.FileInputStream("input.txt"));
+        System.out.print((char) System.in.read()); } }""",
+    "csharp": "class A { static void Main() {\n#if ONLINE_JUDGE\nSystem.Console.Write(7);\n#endif\n} }",
+    "pascal": "begin {$ifdef ONLINE_JUDGE} write(7) {$endif} end.",
+}
+
+
+@pytest.mark.parametrize("language", ASKS_FOR_A_JUDGE)
+def test_a_contest_program_finds_that_it_is_on_a_judge(runner, language):
+    need_language(runner, language.partition(":")[0])
+
+    assert outputs(runner.run(ASKS_FOR_A_JUDGE[language], ["7"], language=language)) == [b"7"]
 
 
 def test_sqrt_links_in_c(runner):

@@ -13,6 +13,8 @@ from typing import NamedTuple
 _GIB = 1 << 30
 _LINKER = ("/usr/libexec", "*-linux-gnu")  # conda's gcc keeps its own C library in a folder of that name
 _HEADERS = ("/usr/include", *_LINKER)
+_JUDGE = "ONLINE_JUDGE"  # contest programs read a file of their author's unless a judge defines this
+_GCC = f"-pipe -pthread -D{_JUDGE} {{includes}} -o out/main {{source}}"
 _SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0"}  # the leak checker needs ptrace
 _JDK_FOLDERS = ("conf", "jre", "release", "/etc/java-*-openjdk", "/etc/java", "/etc/crypto-policies")
 # The archive of classes is not moved to a random address, which copies most of it. Java 11 lacks that option.
@@ -22,7 +24,7 @@ _IN_PLACE = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX
 _JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{heap_mib}}m -XX:MinHeapFreeRatio=5
     -Xss{{stack_mib}}m -XX:+UseSerialGC -XX:-UsePerfData -XX:ActiveProcessorCount=2 -Dfile.encoding=UTF-8
     -XX:Tier3InvocationThreshold=2000 -XX:Tier3MinInvocationThreshold=1000 -XX:Tier3CompileThreshold=15000
-    {_IN_PLACE} -Djava.io.tmpdir={{tmp}}"""
+    {_IN_PLACE} -Djava.io.tmpdir={{tmp}} -D{_JUDGE}=true"""
 # javac ends before much compiling of its own code could pay.
 _JAVAC_JVM = f"""-Xms128m -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:C1MaxInlineSize=10
     -XX:C1MaxInlineLevel=3 -XX:-UsePerfData {_IN_PLACE}"""
@@ -82,7 +84,7 @@ BUILT_IN = (
     Language(
         name="c",
         extensions=(".c",),
-        compile=_words("gcc -O2 -std=gnu17 -pipe -pthread {includes} -o out/main {source} -lm"),
+        compile=_words(f"gcc -O2 -std=gnu17 {_GCC} -lm"),
         run=("out/main",),
         folders=_HEADERS,
         environment=_SANITIZERS,
@@ -92,7 +94,7 @@ BUILT_IN = (
     Language(
         name="cpp",
         extensions=(".cpp", ".cc", ".cxx", ".c++"),
-        compile=_words("g++ -O2 -std=gnu++20 -pipe -pthread {includes} -o out/main {source}"),
+        compile=_words(f"g++ -O2 -std=gnu++20 {_GCC}"),
         run=("out/main",),
         folders=_HEADERS,
         environment=_SANITIZERS,
@@ -162,7 +164,9 @@ BUILT_IN = (
     Language(
         name="csharp",
         extensions=(".cs",),
-        compile=_words("mcs -optimize+ -codepage:utf8 -r:System.Numerics -out:out/main.exe {source}"),
+        compile=_words(
+            f"mcs -optimize+ -codepage:utf8 -d:{_JUDGE} -r:System.Numerics -out:out/main.exe {{source}}"
+        ),
         run=_words("mono out/main.exe"),
         folders=("etc/mono", "/etc/mono/config", "/etc/mono/4.5"),
         environment={"MONO_DEBUG": "no-gdb-backtrace", "MONO_DISABLE_SHARED_AREA": "1"},
@@ -203,7 +207,7 @@ BUILT_IN = (
     Language(
         name="pascal",
         extensions=(".pas", ".pp"),
-        compile=_words("fpc -O2 -l- -v0e -FU. -oout/main {source}"),
+        compile=_words(f"fpc -O2 -l- -v0e -d{_JUDGE} -FU. -oout/main {{source}}"),
         run=("out/main",),
         folders=("/etc/fpc*.cfg",),
         self_test="var a, b: longint; begin readln(a, b); writeln(a + b) end.",
