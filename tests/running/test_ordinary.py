@@ -119,6 +119,17 @@ def test_a_quoted_line_of_the_source_is_not_taken_for_a_refused_allocation(runne
     assert (failed.outcome, failed.limits_hit) == (outcome, ())
 
 
+def test_node_has_room_for_webassembly_and_still_meets_its_limit(sampled):
+    need(sampled.languages()["javascript"] is None, "javascript")
+    source = """const pages = +require("fs").readFileSync(0, "utf8");
+        const memories = [1, pages].map(initial => new WebAssembly.Memory({initial}));
+        for (let i = 0; i < 20; i++) new Uint8Array(memories[1].buffer).fill(i)"""
+
+    report = sampled.run(source, ["1", "8000"], language="javascript", limits=Limits(memory_bytes=128 * MIB))
+
+    assert [case.outcome for case in report.cases] == ["ok", "memory_limit"]
+
+
 MANY_THREADS = {
     "python": """import threading
 all_started = threading.Barrier(61)

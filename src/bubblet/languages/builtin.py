@@ -30,6 +30,7 @@ _JAVAC_JVM = f"""-Xms128m -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:C1
     -XX:C1MaxInlineLevel=3 -XX:-UsePerfData {_IN_PLACE}"""
 # From Node 24, the space for new objects would by itself outgrow a small limit.
 _NODE = "node --stack-size={main_stack_kib} --max-old-space-size={memory_mib} --max-semi-space-size=16"
+_NODE_RESERVED_BYTES = 24 * _GIB  # 10 for each of two WebAssembly memories. `fetch` takes one
 # Node's own types are a package that few hosts have, so the errors about not knowing them are forgiven.
 # Status 2 says that tsc found errors and wrote its output anyway.
 _TSC = """said=$(tsc "$@"); status=$?
@@ -121,7 +122,7 @@ BUILT_IN = (
         locate=("node", "-p", "path.dirname(path.dirname(process.execPath))"),
         folders=("/usr/share/nodejs",),
         environment={"OPENSSL_CONF": "/dev/null"},
-        reserved_bytes=4 * _GIB,
+        reserved_bytes=_NODE_RESERVED_BYTES,
         self_test="""const [a, b] = require('fs').readFileSync('/dev/stdin', 'utf8').split(' ');
             console.log(+a + +b)""",
     ),
@@ -266,7 +267,7 @@ BUILT_IN = (
             "../../node_modules/@typescript/typescript-linux-*",
         ),
         environment={"OPENSSL_CONF": "/dev/null"},
-        reserved_bytes=4 * _GIB,
+        reserved_bytes=_NODE_RESERVED_BYTES,
         self_test="""import { readFileSync } from "fs";
             const [a, b]: number[] = readFileSync(0, "utf8").split(" ").map(Number); console.log(a + b)""",
     ),
