@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 import numpy
 
 from benchmarks.fuzz import Target, words
-from bubblet import Case, InputError, Outcome, Verdict
+from bubblet import Case, InputError, Outcome, Report, Verdict
 from bubblet.engine.confine import wire
 from bubblet.engine.host.descriptors import memory_file
 from bubblet.engine.supervise.forkserver import fields_of
@@ -27,7 +27,7 @@ from bubblet.guest.tests.wire import CONVERSIONS, Codec
 from bubblet.judging import harness, suites, tables
 from bubblet.judging.comparison import compare
 from bubblet.judging.crashes import error_line
-from bubblet.judging.failures import did_not_parse
+from bubblet.judging.failures import compiler_message, did_not_parse
 from bubblet.model.comparison import Comparison
 from bubblet.model.errors import SandboxError
 from bubblet.model.sandbox.results import CodeResult
@@ -211,6 +211,7 @@ def crashes(data):
     """What is shown of a program's errors is short, and was printed."""
     error_line(data)
     names_allocation(data)
+    assert compiler_message(Report("c", "", Case(Outcome.COMPILE_ERROR, stderr=data), ())).isprintable()
     did_not_parse(Case(Outcome.RUNTIME_ERROR, exit_code=1, stderr=data))
     for lines in (excerpts.start_of(data), excerpts.ends_of(data), excerpts.around(data, len(data) // 2)):
         assert len(lines) < 70 and all(len(line.text) < 250 and line.text in data for line in lines)

@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bubblet.judging.comparison import failed
 from bubblet.judging.crashes import error_line
+from bubblet.judging.failures import compiler_message, with_syntax_errors
+from tests.conftest import need
 
 REPORTS = {
     "ValueError: two": """Traceback (most recent call last):
@@ -51,6 +54,35 @@ main.main()
 @pytest.mark.parametrize("line", REPORTS)
 def test_the_line_that_names_the_error_is_found(line):
     assert error_line(f"Error: only a log line\n{REPORTS[line]}\n".encode()).decode() == line
+
+
+@pytest.mark.parametrize(
+    ("language", "source", "words"),
+    [
+        ("c", '#include <stdio.h>\nint main(void) {\nprintf("Error: %d", 1L);\nreturn x; }', "undeclared"),
+        ("c", "int mian(void) { return 0; }", "undefined reference to `main'"),
+        ("cpp", "struct A { static int n; }; int main() { return A::n; }", "undefined reference to `A::n'"),
+        ("go", 'package main\nimport "os"\nfunc main() {}', "imported and not used"),
+        ("go", "package main\nfunc mian() {}", "main is undeclared"),
+        (
+            "java",
+            'class A { Object a = "error: " + new Integer(3);\nint f() {} }',
+            "missing return",
+        ),
+        ("java", "class Solution { int add(int a, int b) { return a + b; } }", "Main method not found"),
+        ("python", 'print("Error: one") print()', "SyntaxError"),
+        ("bash", "if then fi", "syntax error"),
+        ("perl", "my $x = ;", "syntax error"),
+        ("ruby", "def f", "syntax error"),
+    ],
+)
+def test_a_program_that_cannot_start_is_told_its_real_mistake(runner, language, source, words):
+    need(runner.languages()[language] is None, language)
+
+    report = with_syntax_errors(runner.run(source, language=language))
+
+    (case,) = report.cases
+    assert words in (compiler_message(report) if case.outcome == "compile_error" else failed(case).detail)
 
 
 @given(st.binary())

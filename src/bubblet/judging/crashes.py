@@ -2,6 +2,8 @@
 
 import re
 
+from bubblet.model.text import without_quoted_source
+
 _SEARCHED_BYTES = 128 << 10  # from the end. Java's longest stack, of 1024 frames, fits
 _LONGEST_LINE_BYTES = 1000
 
@@ -22,6 +24,7 @@ _REPORTS = {
     "Lua": rb"^(.+)\nstack traceback:",
     "Pascal": rb"^(Runtime error \d+)|^An unhandled exception occurred at .*\n(.*)",
     "PHP": rb"^(?:PHP )?((?:Fatal|Parse) error: .*)",
+    "a syntax error in Bash, Perl or Ruby": rb"^((?:\S+: line \d+: |\S+:\d+: )?syntax errors?[ ,].*)",
     "Ruby": rb"^[^\s:]+:\d+:(in .* \([A-Z][\w:]*\))$",
 }
 
@@ -33,4 +36,4 @@ def error_line(stderr: bytes) -> bytes:
     matches = (match for pattern in _REPORTS.values() for match in re.finditer(pattern, text, re.MULTILINE))
     if last := max(matches, key=re.Match.start, default=None):
         return b"".join(filter(None, last.groups()))
-    return lines[-1]
+    return without_quoted_source(text).rstrip().rpartition(b"\n")[2] or lines[-1]

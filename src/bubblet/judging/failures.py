@@ -6,9 +6,15 @@ from dataclasses import replace
 
 from bubblet.judging.comparison import failed, one_line
 from bubblet.model import Case, Outcome, Report, Verdict
+from bubblet.model.text import without_quoted_source
 
 _SEARCHED_BYTES = 64 << 10
 _UNPARSED = re.compile(rb"^(?:Syntax|Indentation|Tab)Error: .*\n\Z", re.MULTILINE)
+_COMPLAINTS = (  # the first kind that a compiler has printed is its message
+    rb"(?im)^(?!collect2:).*?error[:[].*",  # collect2 says only that the linker failed
+    rb"(?:undefined reference to|multiple definition of|relocation truncated)[^;\n]*",
+    rb"(?m)^[^#\n].*",  # Go begins with the package's name, after a #
+)
 
 
 def first_failure(cases: Sequence[Case]) -> int | None:
@@ -36,6 +42,6 @@ def with_syntax_errors(report: Report) -> Report:
 def compiler_message(report: Report) -> str:
     """The compiler's first complaint."""
     built = report.compile or report.cases[0]
-    lines = (built.stderr or built.stdout)[:_SEARCHED_BYTES].splitlines()
-    line = next((line for line in lines if re.search(rb"(?i)error[:[]", line)), lines[0] if lines else b"")
+    said = without_quoted_source((built.stderr or built.stdout)[:_SEARCHED_BYTES])
+    line = next((found[0] for kind in _COMPLAINTS if (found := re.search(kind, said))), b"")
     return one_line(line) or failed(built).detail or "the program does not compile"

@@ -37,18 +37,19 @@ def main_class(artifacts: Mapping[str, bytes], source: str) -> str:
     From Java 25 a `main` need take no arguments. One that does comes first.
     """
     stem = source.rpartition("/")[2].removesuffix(".java")
-    mains = {
-        path.removeprefix("out/").removesuffix(".class").replace("/", "."): found
+    classes = {
+        path.removeprefix("out/").removesuffix(".class").replace("/", "."): content
         for path, content in artifacts.items()
-        if path.endswith(".class") and b"main" in content
-        if (found := _mains(content))
+        if path.endswith(".class")
     }
+    mains = {name: found for name, code in classes.items() if b"main" in code and (found := _mains(code))}
 
     def rank(name: str) -> tuple[bool, ...]:
         simple = name.rpartition(".")[2]
         return _USUAL_MAIN not in mains[name], simple != stem, simple != "Main", "$" in simple
 
-    return min(mains, key=rank, default=stem)
+    # With no `main` at all, starting a class that exists makes the JVM say what is missing.
+    return min(mains, key=rank, default=stem if stem in classes else min(classes, default=stem))
 
 
 def _mains(content: bytes) -> set[tuple[bytes, bytes]]:

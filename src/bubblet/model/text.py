@@ -22,6 +22,11 @@ def without_formula(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
+def without_quoted_source(messages: bytes) -> bytes:
+    """A compiler's or runtime's own words: each underline is left out, with the line above it."""
+    return re.sub(rb"(?m)^.*+\n[ \t|-]*+[~^].*+\n?", b"", messages)
+
+
 def first_few(names: Sequence[str], most: int = 6) -> str:
     """The first names, and how many more there are."""
     more = f" and {len(names) - most} more" if len(names) > most else ""

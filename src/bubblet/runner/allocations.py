@@ -10,6 +10,7 @@ import struct
 from bubblet.engine.policy.jobs import Job
 from bubblet.engine.supervise.process import End
 from bubblet.model import Limits
+from bubblet.model.text import without_quoted_source
 
 _CRASHES = (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT)
 _REPORT_BYTES = 128 << 10  # some runtimes put their report before a long trace. Java's longest fits
@@ -20,7 +21,6 @@ _LAST_WORDS = (  # of each runtime, as it dies of an allocation that it or the k
     *(b"main: out of memory", b"exception Out_of_memory", b"Runtime error 203 ", b"OutOfMemoryException"),
     rb"java\.lang\.OutOfMemoryError(?!: unable to create)",  # which is how Java names the limit on threads
 )
-_QUOTED_SOURCE = rb"(?m)^.*+\n(?=[ \t|-]*+[~^])"  # a line that the next one underlines
 _THREAD_DEATHS = (b"Exception in thread ", b"from the UncaughtExceptionHandler in thread ")
 
 _ELF_64, _MOST_SEGMENTS, _LOADED = b"\x7fELF\2\1", 64, 1
@@ -64,5 +64,5 @@ def names_allocation(report: bytes) -> bool:
     """Whether this standard error has a runtime's last words about one."""
     if b"Traceback (most recent call last)" in report:  # only Python's last line is what it died of
         return report.rstrip().rpartition(b"\n")[2].partition(b":")[0].endswith(b"MemoryError")
-    said = re.sub(_QUOTED_SOURCE, b"", report)
+    said = without_quoted_source(report)
     return any(re.search(words, said) for words in _LAST_WORDS)
