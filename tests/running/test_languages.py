@@ -24,7 +24,7 @@ class Trial(NamedTuple):
 TRIALS = {
     "csharp": Trial(
         """using System; using System.Collections.Generic; using System.Numerics;
-        class P { static int D(int n) => n == 0 ? 0 : 1 + D(n - 1);
+        class P { static unsafe int D(int n) => n == 0 ? 0 : 1 + D(n - 1);
           static void Main() { var n = int.Parse(Console.ReadLine()); var all = new List<string>();
             if (n == 2) throw new Exception("boom");
             while (n == 3) all.Add(new string('x', 1 << 20));
