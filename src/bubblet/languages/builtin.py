@@ -166,7 +166,8 @@ BUILT_IN = (
         name="csharp",
         extensions=(".cs",),
         compile=_words(
-            f"mcs -optimize+ -unsafe -codepage:utf8 -d:{_JUDGE} -r:System.Numerics -out:out/main.exe {{source}}"
+            f"""mcs -optimize+ -unsafe -codepage:utf8 -d:{_JUDGE} -r:System.Numerics
+            -out:out/main.exe {{source}}"""
         ),
         run=_words("mono out/main.exe"),
         folders=("etc/mono", "/etc/mono/config", "/etc/mono/4.5"),
