@@ -217,6 +217,15 @@ def test_unread_input_does_not_stall(runner):
     assert outputs(runner.run("print('ignored')", [bytes(5 * MIB)])) == [b"ignored\n"]
 
 
+@pytest.mark.parametrize("language", ["javascript", "typescript"])
+def test_node_s_output_is_whole_though_it_exits_at_once(runner, language):
+    source = 'const text = "x".repeat(3e6); console.log(text); console.error(text); process.exit(0)'
+
+    (case,) = run(runner, language, source).cases
+
+    assert (case.outcome, len(case.stdout), len(case.stderr)) == ("ok", 3_000_001, 3_000_001)
+
+
 def test_node_opens_dev_stdin(runner):
     source = (
         "const [a, b] = require('fs').readFileSync('/dev/stdin', 'utf8').split(' '); console.log(+a + +b)"

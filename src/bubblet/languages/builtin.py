@@ -5,6 +5,7 @@ In a project, a compiler's `{source}` is every source, and `{includes}` the opti
 A compiler writes into `out/`, which is all that a case gets from it.
 """
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -29,7 +30,9 @@ _JVM = f"""java -Xms{{half_mib}}m -Xmn{{eighth_mib}}m -Xmx{{heap_mib}}m -XX:MinH
 _JAVAC_JVM = f"""-Xms128m -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:C1MaxInlineSize=10
     -XX:C1MaxInlineLevel=3 -XX:-UsePerfData {_IN_PLACE}"""
 # From Node 24, the space for new objects would by itself outgrow a small limit.
-_NODE = "node --stack-size={main_stack_kib} --max-old-space-size={memory_mib} --max-semi-space-size=16"
+_NODE_SIZES = "--stack-size={main_stack_kib} --max-old-space-size={memory_mib} --max-semi-space-size=16"
+_NODE_SETUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "blocking.cjs")
+_NODE = ("node", *_NODE_SIZES.split(), "--require", _NODE_SETUP)
 _NODE_RESERVED_BYTES = 24 * _GIB  # 10 for each of two WebAssembly memories. `fetch` takes one
 # Node's own types are a package that few hosts have, so the errors about not knowing them are forgiven.
 # Status 2 says that tsc found errors and wrote its output anyway.
@@ -56,6 +59,7 @@ class Language:
     reserved_bytes: int = 256 << 20
     unix_newlines: bool = False
     needs_proc: bool = False
+    own_files: tuple[str, ...] = ()  # of bubblet's, which its commands name
 
     @property
     def source_name(self) -> str:
@@ -118,7 +122,8 @@ BUILT_IN = (
     Language(
         name="javascript",
         extensions=(".js", ".cjs"),
-        run=_words(f"{_NODE} {{source}}"),
+        run=(*_NODE, "{source}"),
+        own_files=(_NODE_SETUP,),
         locate=("node", "-p", "path.dirname(path.dirname(process.execPath))"),
         folders=("/usr/share/nodejs",),
         environment={"OPENSSL_CONF": "/dev/null"},
@@ -260,7 +265,8 @@ BUILT_IN = (
                 {source}"""
             ),
         ),
-        run=_words(f"{_NODE} out/{{main}}.js"),
+        run=(*_NODE, "out/{main}.js"),
+        own_files=(_NODE_SETUP,),
         # From version 7, tsc only starts a native program, which npm keeps inside its package or beside it.
         folders=(
             "/usr/share/nodejs",

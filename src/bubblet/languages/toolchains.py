@@ -67,7 +67,7 @@ class Toolchain(NamedTuple):
 def find_toolchain(language: Language) -> Toolchain:
     """Find the programs on the operator's PATH, looking through a version manager's shims."""
     home = _ask(language, language.locate).strip() if language.locate else None
-    paths, programs = dict(SYSTEM), {}
+    paths, programs = SYSTEM | dict.fromkeys(language.own_files, f"sets {language.name} up"), {}
     for name in (*language.needs, *language.compile[:1], language.run[0]):
         if name.startswith("out/"):
             continue
