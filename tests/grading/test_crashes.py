@@ -10,6 +10,8 @@ from bubblet.judging.failures import compiler_message, with_syntax_errors
 from tests.conftest import need
 
 REPORTS = {
+    "no valid records": "syntax error at token 3\nno valid records",
+    "^ is not an operator": "unexpected token\n^ is not an operator",
     "ValueError: two": """Traceback (most recent call last):
   File "main.py", line 1, in <module>
 KeyError: 1
@@ -70,6 +72,7 @@ def test_the_line_that_names_the_error_is_found(line):
             "missing return",
         ),
         ("java", "class Solution { int add(int a, int b) { return a + b; } }", "Main method not found"),
+        ("java", "class A { int b = 1\n    ^ zz; }", "cannot find symbol"),
         ("python", 'print("Error: one") print()', "SyntaxError"),
         ("bash", "if then fi", "syntax error"),
         ("perl", "my $x = ;", "syntax error"),

@@ -31,6 +31,7 @@ RIGHT = "print(2 * int(input()), flush=True)\n"
         ("", RIGHT + "import sys; sys.stdin.read()", "accepted"),
         ("", RIGHT + "import time; time.sleep(0.1); 1 / 0", "runtime_error"),
         ("", RIGHT + "while True: pass", "time_limit"),
+        ("", RIGHT + "import threading; threading.Thread(target=bytes, args=[10**14]).start()", "accepted"),
         ("", "pass", "wrong_answer"),
         ("", "print(0, flush=True); input(); input()", "wrong_answer"),  # not a crash for want of input
         ("", "print(0, flush=True)\nwhile True: pass", "wrong_answer"),

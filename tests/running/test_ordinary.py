@@ -65,19 +65,26 @@ def test_so_is_a_global_array_that_is_too_large_to_load(runner, sampled, languag
         )
 
     assert [outcome(runner, 10**9), outcome(sampled, 400_000)] == ["memory_limit"] * 2
-    assert outcome(runner, 50_000) == "runtime_error"  # that one loads, and follows a null pointer
+    assert outcome(runner, 150_000) == "runtime_error"  # that one loads, and follows a null pointer
 
 
 IN_A_THREAD = {
     "python": """import threading
-def work(): [0] * 10**11 if what != "crash" else 1 / 0
+class OutOfMemoryError(Exception): pass
+def work():
+    if what == "crash": raise OutOfMemoryError("cannot allocate a seat")
+    [0] * 10**11
 what = input()
 if what == "answer": print(42)
+if what == "file": print(42, file=open("answer", "w"))
 threading.Thread(target=work).start()""",
-    "java": """class Main { public static void main(String[] w) {
+    "java": """class Main { public static void main(String[] w) throws Exception {
         String what = new java.util.Scanner(System.in).next();
         if (what.equals("answer")) System.out.println(42);
-        new Thread(() -> { long[] a = new long[what.equals("crash") ? -1 : 2_000_000_000]; }).start(); } }""",
+        if (what.equals("file")) new java.io.FileOutputStream("answer").write(42);
+        new Thread(() -> {
+            if (what.equals("crash")) throw new OutOfMemoryError("bank: cannot allocate a seat");
+            long[] a = new long[2_000_000_000]; }).start(); } }""",
 }
 
 
@@ -87,9 +94,11 @@ def test_so_is_a_thread_s_allocation_that_left_the_program_with_nothing_to_print
         runner.languages()[language] is None and runner.profile != "single-process", f"threads in {language}"
     )
 
-    report = runner.run(IN_A_THREAD[language], ["silent", "answer", "crash"], language=language)
+    report = runner.run(
+        IN_A_THREAD[language], ["silent", "answer", "file", "crash"], language=language, collect=["answer"]
+    )
 
-    assert [case.outcome for case in report.cases] == ["memory_limit", "ok", "ok"]
+    assert [case.outcome for case in report.cases] == ["memory_limit", "ok", "ok", "ok"]
     assert all(b"Exception in thread" in case.stderr for case in report.cases)
 
 

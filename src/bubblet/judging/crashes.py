@@ -24,7 +24,8 @@ _REPORTS = {
     "Lua": rb"^(.+)\nstack traceback:",
     "Pascal": rb"^(Runtime error \d+)|^An unhandled exception occurred at .*\n(.*)",
     "PHP": rb"^(?:PHP )?((?:Fatal|Parse) error: .*)",
-    "a syntax error in Bash, Perl or Ruby": rb"^((?:\S+: line \d+: |\S+:\d+: )?syntax errors?[ ,].*)",
+    "a syntax error in Bash or Ruby": rb"^([^\s:]+:(?: line )?\d+: syntax errors?[ ,].*)",
+    "a syntax error in Perl": rb"^(syntax error at \S+ line \d+, .*)",
     "Ruby": rb"^[^\s:]+:\d+:(in .* \([A-Z][\w:]*\))$",
 }
 

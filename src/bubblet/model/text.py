@@ -24,7 +24,8 @@ def without_formula(text: str) -> str:
 
 def without_quoted_source(messages: bytes) -> bytes:
     """A compiler's or runtime's own words: each underline is left out, with the line above it."""
-    return re.sub(rb"(?m)^.*+\n[ \t|-]*+[~^].*+\n?", b"", messages)
+    bare, after_a_gutter = rb"[ \t]*+[~^][ ~^]*+$", rb" *+\|[ |-]*+[~^].*+"  # which may have a label
+    return re.sub(rb"(?m)^.*+\n(?:%s|%s)\n?" % (bare, after_a_gutter), b"", messages)
 
 
 def first_few(names: Sequence[str], most: int = 6) -> str:

@@ -1,27 +1,37 @@
 """Telling that a program failed because memory was refused to it, which no meter shows.
 
-To forge the signs only changes one failure's name for another's.
+A program that forges the signs can only harm itself.
 """
 
+import os
 import re
+import resource
 import signal
 import struct
 
 from bubblet.engine.policy.jobs import Job
+from bubblet.engine.policy.profiles import Profile
+from bubblet.engine.policy.rlimits import rlimits
 from bubblet.engine.supervise.process import End
 from bubblet.model import Limits
 from bubblet.model.text import without_quoted_source
 
 _CRASHES = (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT)
-_REPORT_BYTES = 128 << 10  # some runtimes put their report before a long trace. Java's longest fits
+_REPORT_BYTES = 16 << 10  # some runtimes put their report before a long trace
 _LAST_WORDS = (  # of each runtime, as it dies of an allocation that it or the kernel refused
     *(b"std::bad_alloc", b"memory allocation of", b"runtime: out of memory", b"fatal error: out of memory"),
     *(b"runtime: cannot allocate memory", b"heap out of memory", b"Array buffer allocation failed"),
+    *(b"OutOfMemoryError: Java heap", b"OutOfMemoryError: Requested array", b"OutOfMemoryException"),
     *(b"failed to allocate memory", b": cannot allocate", b"not enough memory", b"Out of memory"),
-    *(b"main: out of memory", b"exception Out_of_memory", b"Runtime error 203 ", b"OutOfMemoryException"),
-    rb"java\.lang\.OutOfMemoryError(?!: unable to create)",  # which is how Java names the limit on threads
+    *(b"main: out of memory", b"exception Out_of_memory", b"Runtime error 203 "),
 )
-_THREAD_DEATHS = (b"Exception in thread ", b"from the UncaughtExceptionHandler in thread ")
+_THREAD_REPORT_BYTES = 128 << 10  # Java's longest stack fits
+_THREAD_DEATHS = (
+    rb'(?m)^Exception in thread "[^"\n]*" java\.lang\.OutOfMemoryError: '
+    rb"(?:Java heap|Requested array|Required (?:array )?length|Cannot reserve|Direct buffer)",
+    rb"(?m)^Exception: java\.lang\.OutOfMemoryError thrown from",  # it had no room to say more
+    rb"(?m)^Exception in thread .*\nTraceback .*\n(?> .*\n)++(?:numpy\.[\w.]*_Array)?MemoryError\b",
+)
 
 _ELF_64, _MOST_SEGMENTS, _LOADED = b"\x7fELF\2\1", 64, 1
 _ELF_HEADER = struct.Struct("<32xQ16xH")  # where the segments are listed, and how many there are
@@ -32,21 +42,33 @@ def died_of_allocation(end: End, limits: Limits) -> bool:
     """Whether that is why it failed."""
     if end.code in _CRASHES and end.largest_allocation_bytes > limits.memory_bytes:
         return True
-    return bool(end.code) and names_allocation(end.stderr[-_REPORT_BYTES:])
+    return bool(end.code) and names_allocation(end.stderr)
 
 
-def gave_nothing_for_want_of_memory(end: End, job: Job) -> bool:
-    """Whether a program that printed nothing was too large to load, or lost a thread to an allocation.
+def names_allocation(stderr: bytes) -> bool:
+    """Whether a runtime's last words are of one."""
+    report = stderr[-_REPORT_BYTES:]
+    if b"Traceback (most recent call last)" in report:  # only Python's last line is what it died of
+        return report.rstrip().rpartition(b"\n")[2].partition(b":")[0].endswith(b"MemoryError")
+    said = without_quoted_source(report)
+    return any(words in said for words in _LAST_WORDS) or lost_a_thread(stderr)
 
-    The kernel answers the first with SIGSEGV. After the second, Java and Python still exit with status 0.
-    """
-    if end.stdout:
+
+def lost_a_thread(stderr: bytes) -> bool:
+    """Whether one of Java's or Python's died of an allocation. Only the main one's death sets the status."""
+    report = stderr[-_THREAD_REPORT_BYTES:]
+    return b"MemoryError" in report and any(re.search(death, report) for death in _THREAD_DEATHS)
+
+
+def was_too_large_to_load(end: End, job: Job, profile: Profile) -> bool:
+    """The kernel answers with SIGSEGV an executable that exceeds its address space or the host's memory."""
+    if end.code != -signal.SIGSEGV:
         return False
-    if end.code == -signal.SIGSEGV:
-        room_bytes = 2 * job.limits.memory_bytes + job.template.runtime.reserved_bytes
-        return static_bytes(job.files.get(job.argv[0], b"")) > room_bytes
-    report = end.stderr[-_REPORT_BYTES:]
-    return any(words in report for words in _THREAD_DEATHS) and names_allocation(report)
+    reserved_bytes = job.template.runtime.reserved_bytes
+    given = rlimits(job.limits, profile, reserved_bytes=reserved_bytes, planted_bytes=0, our_processes=0)
+    ceilings = [soft for which, soft, _ in given if which == resource.RLIMIT_AS]
+    ceilings.append(os.sysconf("SC_PHYS_PAGES") * resource.getpagesize())
+    return static_bytes(job.files.get(job.argv[0], b"")) > min(ceilings)
 
 
 def static_bytes(executable: bytes) -> int:
@@ -58,11 +80,3 @@ def static_bytes(executable: bytes) -> int:
     table = executable[start : start + table_bytes]
     segments = _SEGMENT.iter_unpack(table) if len(table) == table_bytes else ()
     return sum(size for kind, size in segments if kind == _LOADED)
-
-
-def names_allocation(report: bytes) -> bool:
-    """Whether this standard error has a runtime's last words about one."""
-    if b"Traceback (most recent call last)" in report:  # only Python's last line is what it died of
-        return report.rstrip().rpartition(b"\n")[2].partition(b":")[0].endswith(b"MemoryError")
-    said = without_quoted_source(report)
-    return any(re.search(words, said) for words in _LAST_WORDS)

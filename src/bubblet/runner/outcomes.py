@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from bubblet.engine.policy.jobs import Job
+from bubblet.engine.policy.profiles import Profile
 from bubblet.engine.supervise.process import End
 from bubblet.model import Case, Limits, Outcome
-from bubblet.runner.allocations import died_of_allocation, gave_nothing_for_want_of_memory
+from bubblet.runner.allocations import died_of_allocation, lost_a_thread, was_too_large_to_load
 
 _LIMITS = ("cpu_seconds", "wall_seconds", "memory_bytes", "processes", "output_bytes", "disk_bytes")
 _OUTCOMES = {  # of the limits that end a case, the first that it hit names the outcome
@@ -16,11 +17,18 @@ _OUTCOMES = {  # of the limits that end a case, the first that it hit names the 
 }
 
 
-def case_of_job(end: End, job: Job, files: Mapping[str, bytes], *, fitted: bool) -> Case:
-    """For a whole program. `fitted` says whether the files that were to be collected all fitted."""
+def case_of_job(
+    end: End, job: Job, profile: Profile, files: Mapping[str, bytes], *, fitted: bool, joined: bool = False
+) -> Case:
+    """For a whole program. `fitted` says whether the files that were to be collected all fitted.
+
+    One that was `joined` to another printed to that, so we cannot tell that it gave no answer.
+    """
     if not fitted:
         end = end._replace(limits_hit=end.limits_hit | {"output_bytes"})
-    if _ended_by_itself(end) and gave_nothing_for_want_of_memory(end, job):
+    gave_nothing = not (joined or end.stdout or any(files.values()))
+    starved = (gave_nothing and lost_a_thread(end.stderr)) or was_too_large_to_load(end, job, profile)
+    if starved and _ended_by_itself(end):
         end = end._replace(limits_hit=end.limits_hit | {"memory_bytes"})
     return case_of(end, job.limits, files)
 

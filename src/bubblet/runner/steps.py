@@ -25,7 +25,8 @@ def run_job(
         watch.run(lambda: process.kill() if work.cancelled else None)
         end = process.end()
         files, fitted = process.collect(collect, most_bytes) if collect else ({}, True)
-        return case_of_job(end, job, files, fitted=fitted), max(end.own_seconds, end.cpu_seconds)
+        case = case_of_job(end, job, slot.box().policy.profile, files, fitted=fitted)
+        return case, max(end.own_seconds, end.cpu_seconds)
 
     return slot.run(job.limits.memory_bytes, attempt)
 

@@ -143,6 +143,7 @@ class _Talk:
     def __init__(self, slot: Slot, watch: Watch, program: Job, judge: Job, accepts: Sequence[int]) -> None:
         self._watch, self._accepts = watch, accepts
         boxes = slot.box(0), slot.box(1)
+        self._profile = boxes[0].policy.profile
         self._questions, self._replies = (
             _Pipe(watch, for_other_user=boxes[0].policy.own_uids) for _ in boxes
         )
@@ -198,8 +199,7 @@ class _Talk:
 
         self._watch.run(is_waiting)
 
-    @staticmethod
-    def _ended(process: Process, collect: Sequence[str] = ()) -> Case:
+    def _ended(self, process: Process, collect: Sequence[str] = ()) -> Case:
         end = process.end()
         files, fitted = process.collect(collect, process.job.limits.disk_bytes) if collect else ({}, True)
-        return case_of_job(end, process.job, files, fitted=fitted)
+        return case_of_job(end, process.job, self._profile, files, fitted=fitted, joined=True)
