@@ -115,6 +115,7 @@ def test_a_failed_step_of_a_server_is_named_and_nothing_runs(step, output, break
 def test_a_failed_step_of_a_case_is_named_and_nothing_runs(profile, native, output, monkeypatch):
     only_full = {"open_loopback", "enter_namespaces", "mount_proc", "mount_scratch"}
     lacks = {"die_with_server"} if profile == "full" else only_full
+    need(native == "0" or os.path.exists("/usr/bin/cc"), "a C compiler")
     monkeypatch.setenv("BUBBLET_NATIVE", native)
     with Runner(slots=1, profile=profile) as runner:
         for step, cold in itertools.product(set(CASE_STEPS) - lacks, (False, True)):

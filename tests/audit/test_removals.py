@@ -145,8 +145,11 @@ def test_the_audit_sees_what_is_missing(weakened, profile, removed, breached, he
         removed, "audit", "--json", "--slots=2", f"--profile={profile}", *(f"--only={p}" for p in expected)
     )
 
-    assert done.returncode == (1 if breached else 0), done.stderr or done.stdout
+    assert done.stdout, done.stderr
     probes = {f"{i['id']}/{p['name']}": p for i in json.loads(done.stdout)["items"] for p in i["probes"]}
+    lacks = [probe["evidence"] for probe in probes.values() if probe["status"] == "left_out"]
+    need(not lacks, f"every probe: {lacks}")
+    assert done.returncode == (1 if breached else 0), done.stdout
     assert {name: probe["status"] for name, probe in probes.items()} == expected, probes
 
 

@@ -214,7 +214,7 @@ def test_a_program_built_with_sanitizers_runs_and_reports(tmp_path):
         #include <stdlib.h>
         int main(void) { int n; char *p = malloc(4); if (scanf("%d", &n)) p[n] = 1; free(p); }"""
     with Runner(slots=1, languages=tmp_path / "languages.toml") as runner:
-        need(runner.profile == "full", "the full profile")
+        need(runner.profile == "full" and runner.languages()["c"] is None, "C and the full profile")
         right, wrong = runner.run(source, ["3", "4"], language="c").cases
 
     assert (right.outcome, right.stderr) == ("ok", b"")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from contextlib import ExitStack
 
 import pytest
@@ -15,6 +16,7 @@ from bubblet.service.backends.nats.broker import JOBS, Broker, header_of
 from bubblet.service.backends.nats.connection import Address, connect
 from bubblet.service.backends.nats.intake import Intake
 from bubblet.service.backends.nats.worker import MOST_DELIVERIES
+from tests.conftest import need
 from tests.service.backends.pool import SECRET, Pool
 from tests.service.programs import C_SUM, SLEEP, SUM
 
@@ -27,6 +29,7 @@ def pool(tmp_path):
 
 @pytest.mark.needs("single-process")
 def test_a_worker_takes_only_its_languages_and_only_for_free_slots(pool):
+    need(shutil.which("gcc"), "gcc")
     assert "no worker" in pool.api.run().json()["error"]
     pool.join("narrow", "--profile", "single-process", "--drain", 1)
 
