@@ -96,6 +96,7 @@ def test_the_header_may_be_included_in_any_way(fresh):
         ALL + used,
         ALL + ALL + used,
         '#include "bits/stdc++.h"\n' + used,
+        "#include <assert.h>\n" + ALL + used,
         "#include <cstddef>\nint before;\n" + ALL + unused,
         "#define _GLIBCXX_DEBUG\n" + ALL + unused,
         '#pragma GCC optimize("O3")\n' + ALL,
@@ -110,14 +111,23 @@ def test_the_header_may_be_included_in_any_way(fresh):
     assert said(fresh.run(ALL + SEVEN, language="cpp")) == b"7"
 
 
-def test_a_program_that_begins_with_iostream_has_that_compiled_and_no_more(fresh):
+def test_a_program_gets_the_compiled_headers_that_it_begins_with_and_no_more(fresh):
     cache = made(fresh, "cpp")
-    first = "// mine\n#include<iostream>\n#include <iostream>\n#ifdef CACHED\n#error\n#endif\n"
-    seven = "int main() { std::cout << 7; }"
-    Path(cache.folder, "iostream").write_text("")  # so only the compiled one can declare anything
 
-    assert said(fresh.run(first + seven, language="cpp")) == b"7"
-    assert said(fresh.run("#include <cstddef>\n" + first + seven, language="cpp")) == b"7"
+    def run(names, body, before="// mine\n", **options):
+        source = before + "".join(f"#include<{name}>\n" for name in names.split()) + body
+        return said(fresh.run(source, language="cpp", **options))
+
+    for names in ("iostream", "cstdio string", "stdio.h vector", "algorithm cassert vector iostream"):
+        assert b"from all.hpp:1" in run(names, "namespace std { int allocator; }")  # where it was declared
+        assert b"all.hpp" not in run(
+            names, "namespace std { int allocator; }", "#include <csetjmp>\nint a;\n"
+        )
+    assert b"not a member of" in run("algorithm iostream", "int main() { std::deque<int> none; }")
+    assert b"not a member of" in run("cstdio vector", "int main() { std::cout << 7; }")
+    assert run("cstdio vector", SEVEN, files={"vector": "#error a file of data"}) == b"7"
+    shutil.rmtree(cache.folder)
+    assert run("cstdio algorithm vector iostream", SEVEN) == b"7"
 
 
 @pytest.mark.needs("landlock")

@@ -7,6 +7,7 @@ read-only. A compiler or a JVM that finds it unusable goes on without it.
 import fcntl
 import glob
 import os
+import re
 import shutil
 import time
 from _blake2 import blake2b
@@ -16,7 +17,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bubblet.languages.builtin import Language
+from bubblet.languages.headers import COMPILED, folder_of, options_for
 from bubblet.languages.toolchains import Toolchain
+from bubblet.model.program import Program
 
 _UNUSED_SECONDS = 30 * 24 * 3600
 
@@ -34,19 +37,26 @@ class Recipe(NamedTuple):
     run: Mapping[str, tuple[str, ...]] = {}  # options for the program that runs a case, by its name
     shipped: str = ""  # a file in the toolchain's folder which shows that it needs no cache
     submissions: int = 4  # after which it is worth making
+    has_headers: bool = False  # whether it holds `headers.COMPILED`
 
 
 _CPP = Recipe(
     ("g++",),
-    rb"bits/stdc\+\+\.h|\A[^#]*+#\s*include\s*<iostream>",  # only a first header can be a compiled one
+    rb"bits/stdc\+\+\.h|\A[^#]*+#\s*include\s*<(?:iostream|string|vector)>",  # as g++ finds them by itself
     "all.hpp",
     "#include <bits/stdc++.h>\n",
     # Where it cannot use a compiled header, as at a second #include, g++ reads the one beside it.
-    script="""keep() { mv out/main "cache/$1.gch"; echo "#include_next <$1>" >"cache/$1"; }
-        mkdir cache/bits; "$@"; keep bits/stdc++.h
-        echo '#include <iostream>' >all.hpp; "$@"; keep iostream""",
+    script="""keep() {
+            mkdir -p "$(dirname "cache/$1/$2")"
+            mv out/main "cache/$1/$2.gch"; echo "#include_next <$2>" >"cache/$1/$2"; }
+        "$@"; keep . bits/stdc++.h"""
+    + "".join(
+        f"""; printf '#include <%s>\\n' {" ".join(each)} >all.hpp; "$@"; keep {folder_of(each)} {each[0]}"""
+        for each in COMPILED[1:]
+    ),
     path="bits/stdc++.h.gch",
     compile=("-I{cache}",),
+    has_headers=True,
 )
 
 # Each archive holds only the JDK's own classes, so it suits any class path.
@@ -151,6 +161,13 @@ class Cache(NamedTuple):
             language=replace(language, compile=compile, run=run),
             runtime=replace(runtime, paths={**runtime.paths, self.folder: reason}),
         )
+
+    def options_for(self, program: Program) -> tuple[str, ...] | None:
+        """What else to tell the compiler that uses it. None if it would not help with this program."""
+        source, command = program._files[program._source_name], self.toolchain.language.compile
+        alone = self.recipe.has_headers and len(program._files) == 1
+        options = options_for(source, command, self.folder) if alone else ()
+        return options if options or re.search(self.recipe.marker, source) else None
 
     def note_use(self) -> None:
         with suppress(OSError):  # it may be read-only

@@ -57,7 +57,7 @@ class Batch:
 
     def _compile(self, slot: Slot) -> list[Step]:
         if self._toolchain.language.compile and not self.program.compile:
-            compiler = self._caches.compiler(self._toolchain, self._submission.source)
+            compiler = self._caches.compiler(self._toolchain, self.program)
             self.program = build(slot, self.work, compiler, self.program, self._memory_budget_bytes)
         if self.program.compile and self.program.compile.outcome != Outcome.OK:
             self._checks.check(slot, self.work, self._toolchain, self.program.compile)

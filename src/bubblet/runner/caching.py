@@ -1,6 +1,5 @@
 """Making a compiler's cache: on request, or once a runner has met enough submissions that it would help."""
 
-import re
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from bubblet.languages.caches import Cache, cache_of
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Outcome
 from bubblet.model.errors import BubbletError, HostError
+from bubblet.model.program import Program
 from bubblet.runner.scheduler import Work
 from bubblet.runner.slots import Slot
 from bubblet.runner.steps import run_job
@@ -52,18 +52,20 @@ class Caches:
         chosen = self.in_use(toolchain)
         return toolchain if chosen.language.run == toolchain.language.run else chosen
 
-    def compiler(self, toolchain: Toolchain, source: bytes) -> Toolchain:
-        """What to compile this source with. It is asked as the compiling begins."""
+    def compiler(self, toolchain: Toolchain, program: Program) -> Toolchain:
+        """What to compile this program with. It is asked as the compiling begins."""
         chosen, name = self.in_use(toolchain), toolchain.language.name
         cache = self._cache(toolchain)
-        if not (cache and re.search(cache.recipe.marker, source)):
+        if not cache or (options := cache.options_for(program)) is None:
             return toolchain
         with self._lock:
             self._asked[name] += 1
             if chosen is toolchain and self._asked[name] == cache.recipe.submissions:
                 with suppress(BubbletError):  # the runner is closing
                     self.make(toolchain)  # if that fails, compiling is only slower
-        return chosen
+        if chosen is toolchain:
+            return toolchain
+        return chosen._replace(language=replace(chosen.language, compile=chosen.language.compile + options))
 
     def make(self, toolchain: Toolchain) -> Future[str] | None:
         """Have its cache made, if it needs one. The future gives the folder, or raises HostError."""

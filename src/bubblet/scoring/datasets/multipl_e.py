@@ -24,7 +24,6 @@ from bubblet.scoring.tasks.tested import TestedTask
 FIELDS = ("tests", "doctests")
 ID_FIELD = "name"
 _ASSERTION = re.compile(rb"(?i)assert|--- FAIL|Failure:|Failed tests")
-_CPP_HEADERS = re.compile(r"\A(#include ?<assert\.h>\n)(#include ?<bits/stdc\+\+\.h>\n)")
 _CLOSING = re.compile(r"\A\s*\}")
 
 
@@ -170,7 +169,6 @@ func main() {{
 
 def _cpp_program(source: str) -> str:
     """Whatever the solution has made of `assert`, the tests get the real one."""
-    source = _CPP_HEADERS.sub(r"\2\1", source)  # the compiled header can be used only if it comes first
     before, found, rest = source.rpartition("\nint main(")
     return f"{before}\n#undef NDEBUG\n#include <assert.h>{found}{rest}"
 
