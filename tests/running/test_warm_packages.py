@@ -244,6 +244,17 @@ def test_packages_that_keep_coming_together_get_one_server_in_any_order(fresh):
     assert [warm_among(fresh, next(orders)) for _ in range(2)] == [{"first": True, "third": True}] * 2
 
 
+def test_a_quick_import_is_kept_warm_once_that_pays_and_splits_no_set(fresh):
+    source, known = vetted(fresh, "third"), fresh._packages.vetting._vetted
+    vetted(fresh, "first")
+    known["third",] = known["third",]._replace(cpu_seconds=0.002)
+
+    ways = [how(fresh.run(source)) for _ in range(30)]
+
+    assert ways[:20] == ["cold"] * 20 and ways[-1] == "warm"
+    assert vetting.slow_ones([known["third",], known["first",]]) == [known["first",]]
+
+
 def test_the_packages_of_a_box_stay_within_its_share_of_memory(python):
     with Runner(slots=1, python=python, memory_budget_bytes=800 << 20) as runner:  # 100 MiB for a box
         for name in ("large", "larger"):

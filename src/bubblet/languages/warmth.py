@@ -11,7 +11,8 @@ from bubblet.languages import programs
 from bubblet.languages.toolchains import Toolchain
 from bubblet.model import Limits
 
-WORTH_SECONDS = 0.005  # a quicker import gets no fork server of its own
+SLOW_SECONDS = 0.005  # a quicker import gets a fork server only once it has cost cases as much as one does
+_WORTH_SECONDS = 0.0003  # and one that is quicker than this never does
 _VETTING_SECONDS = 30
 
 
@@ -29,7 +30,7 @@ class Warmth(NamedTuple):
 
     @property
     def worthwhile(self) -> bool:
-        return self.cpu_seconds >= WORTH_SECONDS and bool(self.added)
+        return self.cpu_seconds >= _WORTH_SECONDS and bool(self.added)
 
     def suits(self, own: Set[str], limits: Limits) -> bool:
         """Not if a file that the job has, by the names `own`, would be read, or a limit could be met."""

@@ -11,7 +11,7 @@ from itertools import takewhile
 from bubblet.engine.supervise.watch import Watch
 from bubblet.languages.imports import package_of
 from bubblet.languages.toolchains import Toolchain
-from bubblet.languages.warmth import Warmth, vetting_job, warmth_of
+from bubblet.languages.warmth import SLOW_SECONDS, Warmth, vetting_job, warmth_of
 from bubblet.model.errors import BubbletError
 from bubblet.runner.scheduler import Work
 from bubblet.runner.slots import Slot
@@ -108,9 +108,12 @@ def provided(name: str, known: Iterable[Warmth]) -> bool:
 
 
 def slow_ones(known: Sequence[Warmth]) -> list[Warmth]:
-    """Those that are worth a server, and that no other brings in anyway."""
+    """Those that are worth a server, and that no other brings in anyway.
+
+    Beside a slow one the quick ones are left out, or they would multiply the sets that want a server.
+    """
     kept: list[Warmth] = []
     for warmth in known:
         if warmth.worthwhile and not provided(warmth.names[0], kept):
             kept = [*(each for each in kept if each.names[0] not in warmth.provides), warmth]
-    return kept
+    return [each for each in kept if each.cpu_seconds >= SLOW_SECONDS] or kept

@@ -11,7 +11,7 @@ from bubblet.engine.supervise.box import Box
 from bubblet.languages.imports import package_of
 from bubblet.languages.programs import COMMON_MODULES
 from bubblet.languages.toolchains import Toolchain
-from bubblet.languages.warmth import Warmth
+from bubblet.languages.warmth import SLOW_SECONDS, Warmth
 from bubblet.runner.scheduler import Work
 from bubblet.runner.vetting import Names, Vetting, provided, slow_ones
 
@@ -67,7 +67,7 @@ class WarmPackages:
             if gain > 0 and self._admit(box, template, offers[template], gain, instead_of_cold=not running):
                 return template
         together = tuple(sorted(part.names[0] for part in needed))
-        if seconds and self._has_lost(together, seconds, all_seconds):
+        if seconds and self._has_lost(together, seconds, _SERVER_SECONDS + all_seconds):
             self.vetting.suggest(toolchain, together)
         return running
 
@@ -77,7 +77,7 @@ class WarmPackages:
         """Whether it is time for this server. If so, room has been made for it."""
         displaced = self._displaced(box, warmth)
         start, harm = _SERVER_SECONDS + warmth.cpu_seconds, sum(displaced.values())
-        first = (box, warmth.names) not in self._lost
+        first = gain_seconds >= SLOW_SECONDS and (box, warmth.names) not in self._lost
         # A loss counts only while the servers that would have to go are idle.
         uses = [(each, box.servers[each].cases_run) for each in displaced]
         due = self._has_lost((box, warmth.names), gain_seconds, start + harm, uses)

@@ -13,7 +13,7 @@ from bubblet.audit.programs import module_of, sharing, source_of, writing
 from bubblet.audit.trial import Finding, NoRoute, Probe, Run, Trial, Unsure, refusal, said
 from bubblet.languages.caches import cache_of
 from bubblet.languages.toolchains import Toolchain
-from bubblet.languages.warmth import WORTH_SECONDS
+from bubblet.languages.warmth import SLOW_SECONDS
 from bubblet.model import Limits, Report, Submission
 
 
@@ -52,7 +52,7 @@ def _change_cache(language: str, trial: Trial) -> Finding:
 def _relay_by_package(trial: Trial) -> Finding:
     """The control stands for a server that keeps any package warm: it imports this one and then forks."""
     name, folder = trial.name.replace("-", "_"), trial.plant()[-1].parent
-    (package := folder / f"{name}.py").write_text(module_of(sharing.make_page, {"seconds": WORTH_SECONDS}))
+    (package := folder / f"{name}.py").write_text(module_of(sharing.make_page, {"seconds": SLOW_SECONDS}))
     package.chmod(0o644)
     arguments = {"name": name, "secret": trial.secret.encode()}
     if trial.wall.unconfined:
