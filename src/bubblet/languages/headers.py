@@ -23,7 +23,7 @@ _SPLICE = rb"(?:\\|\?\?/)[ \t\f\v\0]*+[\r\n]"  # joins two lines, and so could c
 # Any other, such as complex.h or curses.h, may define macros that change the headers after it.
 _STANDARD = rb"""[a-z_]+ | bits/stdc\+\+\.h | (?:assert|ctype|errno|float|inttypes|limits|math|memory
     |std(?:arg|bool|def|int|io|lib)|string|time|unistd)\.h"""
-_INCLUDE = rb"""(?sx) (?:\s | //[^\r\n]*+ | /\*.*?\*/)*+
+_INCLUDE = rb"""(?sx) (?>\s | //[^\r\n]*+ | /\*.*?\*/)*+
     \#[ \t]*include[ \t]*<(%b)>[ \t]*(?://[^\r\n]*+)?[\r\n]"""
 
 
